@@ -14,7 +14,7 @@ import pandas as pd
 
 import nonnest
 from nonnest.cli.main import main
-from nonnest.cli.readers import read_table
+from nonnest.data.files.readers import read_table
 from timing import Case
 
 CRISIS = Path(__file__).parents[1] / "examples" / "crisis.csv"

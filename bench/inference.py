@@ -11,7 +11,7 @@ import statsmodels.api as sm
 from statsmodels.stats.sandwich_covariance import cov_cluster, cov_white_simple
 
 from nonnest import Fit, Probit, Strategic
-from nonnest.estimation.bootstrap import DivergedDrawsWarning
+from nonnest.inference.bootstrap import DivergedDrawsWarning
 from timing import Case
 
 LEBLANG = Path(__file__).parents[2] / "shared" / "reference" / "public" / "leblang2003.csv"

@@ -14,8 +14,8 @@ import numpy as np
 
 from nonnest import Leaf, Node, Strategic
 from nonnest._core import Family
-from nonnest.models.named_trees import find_game
-from nonnest.models.tape import Index, Structure, tape_family
+from nonnest.games.induction import GameForm, Index, tape_family
+from nonnest.games.named_trees import find_game
 from timing import Case
 
 SMALLEST = 3
@@ -39,7 +39,7 @@ def cases(quick: bool) -> Iterator[Case]:
 
 def _kernel_against_tape() -> Iterator[Case]:
     payoffs = (0, 0, Index(0)), (0, 1, Index(1)), (0, 2, Index(2)), (1, 2, Index(3))
-    structure = Structure(find_game("12").decisions, payoffs, (None, None), False, 4)
+    structure = GameForm(find_game("12").decisions, payoffs, (None, None), False, 4)
     rng = np.random.default_rng(0)
     indices = rng.normal(size=(4, N_ROWS))
     leaves = np.uint64(1) << rng.integers(3, size=N_ROWS, dtype=np.uint64)

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from nonnest._typing import Floats, Integers, LeafSets
@@ -7,6 +7,9 @@ MAX_INDICES: int
 MAX_LEAVES: int
 
 class Family:
+    key: Hashable
+    transforms: tuple[str, ...]
+    n_responses: int
     @staticmethod
     def binary(link: str) -> Family: ...
     @staticmethod

@@ -14,6 +14,9 @@ cdef const Kernels* kernels = active_kernels()
 MAX_INDICES = 256
 MAX_LEAVES = 64
 LINKS = {"probit": PROBIT, "logit": LOGIT}
+TRANSFORMS = {
+    "identity": IDENTITY, "correlation": CORRELATION, "positive": POSITIVE, "increasing": INCREASING
+}
 # The code of each operation, and how many earlier steps it reads.
 OPERATIONS = {
     "index": (INDEX, 0),
@@ -47,8 +50,9 @@ cdef Step read_step(step, int position, int n_indices) except *:
 cdef class Family:
     """Made by `binary`, `selection`, `crisis` or `from_tape`."""
 
-    def __cinit__(self, Kind kind, str link, steps=(), int n_indices=0, int n_leaves=0):
-        self.recipe = (kind, link, tuple(steps), n_indices, n_leaves)
+    def __cinit__(self, Kind kind, str link, steps=(), int n_indices=0, int n_leaves=0,
+                  transforms=(), int n_responses=0):
+        self.recipe = kind, link, tuple(steps), n_indices, n_leaves, tuple(transforms), n_responses
         if kind != TAPE:
             n_indices, n_leaves = SHAPES[kind]
         elif not (steps and 0 <= n_indices <= MAX_INDICES and 1 < n_leaves <= MAX_LEAVES):
@@ -59,7 +63,13 @@ cdef class Family:
         if tape == NULL:
             raise MemoryError()
         self.form.steps = tape
-        self.form = Form(kind, LINKS[link], n_indices, n_leaves, len(steps), tape)
+        self.transforms = tuple(transforms) or ("identity",) * n_indices
+        for position in range(n_indices):
+            self.transform_codes[position] = TRANSFORMS[self.transforms[position]]
+        self.form = Form(
+            kind, LINKS[link], n_indices, n_leaves, len(steps), tape, &self.transform_codes[0],
+            n_responses,
+        )
         for position in range(self.form.n_steps):
             tape[position] = read_step(steps[position], position, n_indices)
 
@@ -77,7 +87,7 @@ cdef class Family:
     @staticmethod
     def selection():
         """The indices of selection and of the outcome, then atanh(rho); leaves 0, 1 and 2."""
-        return Family(SELECTION, "probit")
+        return Family(SELECTION, "probit", transforms=("identity", "identity", "correlation"))
 
     @staticmethod
     def crisis(link):
@@ -94,6 +104,15 @@ cdef class Family:
         log F(a) at a leaf among second_leaves, log F(-a) among first_leaves, and otherwise zero.
         """
         return Family(TAPE, link, steps, n_indices, n_leaves)
+
+    @property
+    def key(self):
+        """Equal for two families only if they compute the same likelihood."""
+        return self.recipe
+
+    @property
+    def n_responses(self):
+        return self.form.n_responses
 
     @property
     def link(self):

@@ -42,17 +42,29 @@ cdef struct Step:
 cdef enum:
     ROWS_PER_STEP = 7
 
+cdef enum Transform:
+    # How an equation's parameter follows from its index. Every transform but the identity
+    # belongs to an equation whose only column is a one.
+    IDENTITY
+    CORRELATION  # tanh(index)
+    POSITIVE  # exp(index)
+    INCREASING  # The previous equation's last parameter, plus exp(index).
+
+
 cdef struct Form:
     # A family, as the kernels see it.
     Kind kind
     Link link
     int n_indices, n_leaves, n_steps
     const Step* steps
+    const Transform* transforms  # One for each index.
+    int n_responses  # Observed numbers in a row, such as a density's y.
 
 cdef struct Tile:
     # A family's kernel reads the indices and leaves, and fills the rest up to `order`.
     int n, order
     Row* index
+    Row* responses
     uint64_t* leaves  # Bit j is set when the row may have ended at leaf j.
     double* value
     Row* first
@@ -125,7 +137,7 @@ cdef inline Py_ssize_t count_terms(Py_ssize_t size, int order) noexcept nogil:
 cdef inline Py_ssize_t rows_for_tile(const Form* form, int order) noexcept nogil:
     # Terms are held twice, since a set of leaves mixes each leaf's terms into a running total.
     cdef Py_ssize_t terms = count_terms(form.n_indices, order)
-    return 1 + form.n_indices + 2 * terms + ROWS_PER_STEP * form.n_steps
+    return 1 + form.n_indices + form.n_responses + 2 * terms + ROWS_PER_STEP * form.n_steps
 
 
 cdef inline Py_ssize_t rows_for_sweep(const Data* data, int order) noexcept nogil:
@@ -145,7 +157,8 @@ cdef inline Tile open_tile(const Form* form, int order, Row* space) noexcept nog
     tile.order = order
     tile.leaves = <uint64_t*> space
     tile.index = space + 1
-    tile.spare = place_terms(&tile, form.n_indices, space + 1 + form.n_indices)
+    tile.responses = tile.index + form.n_indices
+    tile.spare = place_terms(&tile, form.n_indices, tile.responses + form.n_responses)
     return tile
 
 

@@ -9,7 +9,7 @@ cdef struct Column:
     Py_ssize_t stride
 
 
-cdef class Pool:
+cdef class Columns:
     cdef list matrices
     cdef tuple widths
     cdef Py_ssize_t n_rows
@@ -29,7 +29,7 @@ cdef class Likelihood:
     cdef unsigned char[::1] is_collinear
     cdef int[::1] starts
 
-    cdef void gather(self, Pool pool, const Py_ssize_t* rows, Py_ssize_t first) noexcept nogil
+    cdef void gather(self, Columns pool, const Py_ssize_t* rows, Py_ssize_t first) noexcept nogil
     cdef int prepare(self) except -1 nogil
     cdef int run(self, const Sweep* job) except -1
     cdef const double* checked(self, const double[::1] vector) except? NULL

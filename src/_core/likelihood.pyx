@@ -17,7 +17,7 @@ from nonnest._core.space cimport free_rows, require_rows
 cdef const Kernels* kernels = active_kernels()
 
 
-cdef class Pool:
+cdef class Columns:
     """The columns of some matrices, where they lie."""
 
     def __cinit__(self, matrices):
@@ -73,7 +73,7 @@ cdef class Likelihood:
     def from_rows(Family family not None, matrices, constants, uint64_t[::1] leaves not None,
                   const double[::1] weights=None):
         """`matrices` has one (n, width) array for each index. `leaves` is kept, not copied."""
-        cdef Pool pool = Pool(matrices)
+        cdef Columns pool = Columns(matrices)
         cdef Py_ssize_t n = leaves.shape[0]
         cdef Likelihood new = Likelihood(family, pool.widths, constants, n, weights is not None)
         if (new.data.n_params and pool.n_rows != n) or (weights is not None and len(weights) != n):
@@ -87,7 +87,7 @@ cdef class Likelihood:
             new.prepare()
         return new
 
-    cdef void gather(self, Pool pool, const Py_ssize_t* rows, Py_ssize_t first) noexcept nogil:
+    cdef void gather(self, Columns pool, const Py_ssize_t* rows, Py_ssize_t first) noexcept nogil:
         """Copy the pool's `rows` into the tiles or, if that is NULL, its rows from `first` on."""
         cdef Column column
         cdef double* out = <double*> self.data.columns
@@ -134,7 +134,7 @@ cdef class Likelihood:
         kept = [self.own_leaves, self.own_weights, self.factor, self.is_collinear]
         for mine, value in zip(kept, values):
             np.asarray(mine)[: len(value)] = value
-        self.gather(Pool([columns.reshape(self.n_params, self.n_rows).T]), NULL, 0)
+        self.gather(Columns([columns.reshape(self.n_params, self.n_rows).T]), NULL, 0)
 
     @property
     def n_rows(self):

@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 from nonnest._core cimport whitening
 from nonnest._core.dense cimport cholesky, inverse_form, unpack
 from nonnest._core.layout cimport *
-from nonnest._core.likelihood cimport Likelihood, Pool, whole_sweep
+from nonnest._core.likelihood cimport Likelihood, Columns, whole_sweep
 from nonnest._core.search cimport CONVERGED, NOT_IDENTIFIED, Search
 
 cdef const Kernels* kernels = active_kernels()
@@ -31,7 +31,7 @@ cdef class Batch:
 
     cdef Search search
     cdef Likelihood likelihood
-    cdef Pool pool
+    cdef Columns pool
     cdef const uint64_t[:, :] leaves
     cdef const Py_ssize_t[:, :] rows
     cdef const double[:, :] weights
@@ -39,7 +39,7 @@ cdef class Batch:
 
     def __cinit__(self, Search search not None, matrices, const uint64_t[:, :] leaves not None,
                   const Py_ssize_t[:, :] rows, const double[:, :] weights):
-        self.search, self.likelihood, self.pool = search, search.likelihood, Pool(matrices)
+        self.search, self.likelihood, self.pool = search, search.likelihood, Columns(matrices)
         self.leaves, self.rows, self.weights = leaves, rows, weights
         shape = leaves.shape[0], leaves.shape[1]
         if (

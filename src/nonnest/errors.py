@@ -1,6 +1,7 @@
 """The error that bad input raises, and the checks that many arguments share."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from contextvars import ContextVar
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
@@ -8,6 +9,22 @@ from typing import Any
 
 class InputError(ValueError):
     """Bad input. The message names the column or argument, and the remedy."""
+
+
+def _as_argument(name: str, value: object) -> str:
+    shown = "" if value is None else f'"{value}"' if isinstance(value, str) else value
+    return f"{name}={shown}"
+
+
+# How the interface in use writes an option. The command line and study files set their own.
+option_spelling: ContextVar[Callable[[str, object], str]] = ContextVar(
+    "option_spelling", default=_as_argument
+)
+
+
+def option(name: str, value: object = None) -> str:
+    """An option as advice should write it: penalty="firth" in Python, --penalty firth as a flag."""
+    return option_spelling.get()(name, value)
 
 
 def suggestion(word: object, known: Iterable[object]) -> str:

@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 import nonnest
-from nonnest.cli import cells
 from nonnest.cli.options import KINDS, Request
-from nonnest.cli.readers import read_table
-from nonnest.cli.safe_formula import check_formula, factors_of
 from nonnest.cli.wording import errors_worded
+from nonnest.data.files import cells
+from nonnest.data.files.readers import read_table
+from nonnest.data.formula import split
+from nonnest.data.frames import listing
+from nonnest.data.safe_formula import check_formula, factors_of
+from nonnest.data.syntax import left_factors
 from nonnest.errors import InputError, check_count, check_share
-from nonnest.models.formula import split
-from nonnest.models.frames import listing
-from nonnest.models.syntax import left_factors
 
 
 @dataclass(frozen=True)

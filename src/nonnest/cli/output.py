@@ -15,9 +15,9 @@ from nonnest import __version__
 from nonnest.cli.destinations import check_paths, write_text
 from nonnest.cli.options import STYLES
 from nonnest.cli.wording import as_flags
+from nonnest.comparison.table import table
 from nonnest.errors import InputError
 from nonnest.report.document import Document
-from nonnest.report.models import table
 from nonnest.report.tables import csv_text
 
 if TYPE_CHECKING:

@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nonnest.cli import cells
 from nonnest.cli.destinations import check_paths
-from nonnest.cli.readers import read_table
-from nonnest.cli.safe_formula import check_formula, factors_of
+from nonnest.data.files import cells
+from nonnest.data.files.readers import read_table
+from nonnest.data.formula import split
+from nonnest.data.safe_formula import check_formula, factors_of
 from nonnest.errors import InputError, check_choice, suggestion
-from nonnest.models.formula import split
-from nonnest.study.outline import KINDS, Outline
+from nonnest.outline import KINDS, Outline
 
 _NUMBER = (int, float)
 # Each key, and the TOML types that its value may have.

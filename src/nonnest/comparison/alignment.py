@@ -11,7 +11,7 @@ import numpy as np
 from nonnest._typing import Integers
 from nonnest.comparison.candidates import Candidate, Origin
 from nonnest.errors import InputError, suggestion
-from nonnest.models.fit import Fit
+from nonnest.inference.fit import Fit
 
 _SAME_ROWS = "Fit both to the same rows: drop first those on which either has a missing value."
 

@@ -14,12 +14,12 @@ from scipy.special import chdtrc
 from nonnest._typing import Floats, Integers, LeafSets
 from nonnest.comparison.nesting import Structure, least_squares_structure, model_structure
 from nonnest.comparison.sample import Side, View
+from nonnest.data.arrays import as_matrix, as_weights
 from nonnest.errors import InputError, check_count
-from nonnest.estimation.covariance import inverse
-from nonnest.models.fit import Fit
-from nonnest.models.inputs import as_matrix, as_weights
+from nonnest.inference.covariance import inverse
+from nonnest.inference.fit import Fit
+from nonnest.inference.least_squares_fit import LeastSquaresFit
 from nonnest.models.least_squares import Linear, as_column
-from nonnest.models.least_squares_fit import LeastSquaresFit
 
 # Estimates are not at the maximum if one Newton step would gain this much log-likelihood.
 SHORT_OF_PEAK = 0.01
@@ -126,14 +126,14 @@ def candidate(fit: Any) -> Candidate:
 
 def frame_origin(frame: Any, labels: Any, variables: list[str]) -> Origin:
     """The origin of the rows of a pandas frame that bear these labels."""
-    from nonnest.models.frames import Table
+    from nonnest.data.frames import Frame
 
     kept = slice(None) if frame.index.equals(labels) else frame.index.get_indexer(labels)
 
     def column(values: Any, label: str) -> np.ndarray:
         if len(frame) != len(labels) and np.shape(values) == (len(labels),):
-            return Table(frame.iloc[kept]).vector(values, label).to_numpy()
-        return Table(frame).vector(values, label).to_numpy()[kept]
+            return Frame(frame.iloc[kept]).vector(values, label).to_numpy()
+        return Frame(frame).vector(values, label).to_numpy()[kept]
 
     return Origin(labels, len(frame) - len(labels), variables, column)
 

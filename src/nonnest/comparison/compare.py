@@ -123,7 +123,7 @@ class Comparison:
 
     def summary(self) -> Document:
         """The report, as text that a notebook shows as tables."""
-        from nonnest.report.comparison import summarise_comparison
+        from nonnest.comparison.summary import summarise_comparison
 
         return summarise_comparison(self)
 

@@ -15,7 +15,7 @@ from nonnest.comparison.pair import Pair
 from nonnest.comparison.reduction import Numbers
 from nonnest.comparison.results import NestedResult, judge
 from nonnest.errors import InputError, check_count, check_share
-from nonnest.models.least_squares_fit import LeastSquaresFit
+from nonnest.inference.least_squares_fit import LeastSquaresFit
 
 # The larger model may trail by this much log-likelihood, for rounding and loose convergence.
 _SLACK = 1e-3

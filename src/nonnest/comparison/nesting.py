@@ -14,13 +14,13 @@ import numpy as np
 
 from nonnest._typing import Floats
 from nonnest.estimation.squares import triangle
+from nonnest.families.outcomes import Move
+from nonnest.games.induction import Index
+from nonnest.games.strategic import Strategic
 from nonnest.models.base import Model
-from nonnest.models.inputs import Move
-from nonnest.models.strategic import Strategic
-from nonnest.models.tape import Index
 
 if TYPE_CHECKING:
-    from nonnest.models.least_squares_fit import LeastSquaresFit
+    from nonnest.inference.least_squares_fit import LeastSquaresFit
 
 _ROUNDING, _SEARCH_ERROR, _CLEARLY_OUTSIDE = 1e-11, 1e-8, 1e-6
 _TRIAL_ROWS = 256
@@ -115,12 +115,12 @@ def _worth(node: int, move: Move) -> Signs:
 def _read_game(model: Strategic, signs: list[Signs], fixed: Signs) -> None:
     """At each node, the mover's log scale, and each payoff less that at the first leaf."""
     for node, decision in enumerate(model.game.decisions):
-        if (scale := model.plan.log_scales[decision.player]) is not None:
+        if (scale := model.layout.log_scales[decision.player]) is not None:
             signs[scale.number]["log scale", node] = 1.0
         first, *others = decision.leaves
         for leaf in others:
             for place, sign in ((leaf, 1.0), (first, -1.0)):
-                payoff = model.plan.payoffs.get((decision.player, place))
+                payoff = model.layout.payoffs.get((decision.player, place))
                 if isinstance(payoff, Index):
                     signs[payoff.number][node, leaf] = sign
                 elif payoff:

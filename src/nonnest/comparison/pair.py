@@ -22,7 +22,7 @@ from nonnest.comparison.reduction import (
 )
 from nonnest.comparison.sample import Sampling, Side, View
 from nonnest.errors import InputError, check_choice
-from nonnest.estimation.covariance import cluster_codes
+from nonnest.inference.covariance import cluster_codes
 
 # Two fits of one model differ by less than this, in root mean square, at the same maximum.
 _SAME_MAXIMUM = 1e-3

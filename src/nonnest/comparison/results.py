@@ -34,7 +34,7 @@ class Result:
 
     def summary(self) -> Document:
         """The figures and what they mean, as text that a notebook shows as a table."""
-        from nonnest.report.results import summarise_result
+        from nonnest.comparison.result_summary import summarise_result
 
         return summarise_result(self)
 

@@ -25,8 +25,8 @@ from nonnest._typing import Floats
 from nonnest.comparison.candidates import SHORT_OF_PEAK, Candidate, Origin, candidate, frame_origin
 from nonnest.comparison.nesting import Structure, Term
 from nonnest.errors import InputError
-from nonnest.estimation.covariance import cluster_codes, square_root
 from nonnest.estimation.squares import differences
+from nonnest.inference.covariance import cluster_codes, square_root
 from nonnest.models.binary import Logit, Probit
 from nonnest.models.least_squares import Linear
 

@@ -18,7 +18,7 @@ from nonnest._typing import Floats
 
 if TYPE_CHECKING:
     from nonnest._core import Likelihood
-    from nonnest.estimation.specification import Terms
+    from nonnest.estimation.specification import Derivatives
 
 _CHUNK_VALUES = 2**18
 _LEAST_ROWS = 64
@@ -27,7 +27,7 @@ _DIFFERENCE_STEP = 1e-6
 
 def half_log_determinant(
     likelihood: Likelihood, outcome_sets: Sequence[int], theta: Floats, order: int
-) -> Terms:
+) -> Derivatives:
     """The value and exact gradient, and a Hessian whose third derivatives are differences."""
     size = len(theta)
     chunks = list(_split(likelihood, outcome_sets, theta))

@@ -16,10 +16,10 @@ from nonnest._core.search import Search
 from nonnest._typing import Floats
 from nonnest.estimation.specification import (
     STATUSES,
+    Derivatives,
     Objective,
     Penalty,
     Specification,
-    Terms,
     penalised,
 )
 
@@ -49,7 +49,7 @@ class Maximum:
         return cls(search.theta, value, search.hessian, value, status, search.direction, *counts)
 
 
-def newton(function: Callable[[Floats], Terms], start: Floats) -> Maximum:
+def newton(function: Callable[[Floats], Derivatives], start: Floats) -> Maximum:
     """Maximise any `function` that returns its value, gradient and Hessian."""
     search = Search(None, lambda theta, order: function(theta), n_params=len(start))
     search.ascend(np.ascontiguousarray(start, float))
@@ -153,7 +153,7 @@ def _threaded(likelihood: Likelihood, n_threads: int) -> Iterator[Objective]:
     # joblib polls for results every 10 ms, which is longer than a pass over a million rows.
     with ThreadPoolExecutor(n_threads - 1) as pool:
 
-        def evaluate(theta: Floats, order: int) -> Terms:
+        def evaluate(theta: Floats, order: int) -> Derivatives:
             chunk_sums = partial(likelihood.chunk_sums, theta, order)
             others = pool.map(chunk_sums, bounds[1:-1], bounds[2:])
             sums = np.vstack([chunk_sums(*bounds[:2]), *others])

@@ -20,7 +20,7 @@ from nonnest.estimation.information import half_log_determinant
 
 if TYPE_CHECKING:
     from nonnest._core import Likelihood
-    from nonnest.estimation.specification import Penalty, Specification, Terms
+    from nonnest.estimation.specification import Derivatives, Penalty, Specification
 
 PENALTIES = ("firth", "cauchy", "logf")
 
@@ -73,7 +73,7 @@ class _CoefficientPrior(_Prior):
         """The log density of each scaled coefficient, with its two derivatives."""
         raise NotImplementedError
 
-    def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Terms:
+    def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Derivatives:
         to_scaled = _PRIOR_SCALE * likelihood.jacobian(theta)[self.penalised]
         values, slopes, curvatures = self.log_density(to_scaled @ theta)
         return (
@@ -110,6 +110,6 @@ class Firth(_Prior):
     # As a game's payoffs grow, so does the information about the later moves that lead to them.
     is_bounded: ClassVar[bool] = False
 
-    def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Terms:
+    def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Derivatives:
         with np.errstate(over="ignore", invalid="ignore"):
             return half_log_determinant(likelihood, self.outcome_sets, theta, order)

@@ -17,9 +17,9 @@ def separating_steps(x: Floats, signs: Floats, intercepts: Booleans) -> list[Flo
     there may be one for several columns together. Each moves its separated rows by 1 or more.
     """
     to_coefficients = standardiser(x, intercepts)
-    wishes = signs[:, None] * (x @ to_coefficients)
-    steps = _single_columns(wishes, intercepts) or _joint_columns(wishes, intercepts)
-    margins = [wishes @ step for step in steps]
+    signed_rows = signs[:, None] * (x @ to_coefficients)
+    steps = _single_columns(signed_rows, intercepts) or _joint_columns(signed_rows, intercepts)
+    margins = [signed_rows @ step for step in steps]
     found = [(m[m > _TIE], step) for m, step in zip(margins, steps, strict=True) if m.max() > _TIE]
     found.sort(key=lambda pair: -len(pair[0]))
     complete = [(gains, step) for gains, step in found if len(gains) == len(x)]
@@ -38,12 +38,12 @@ def standardiser(x: Floats, intercepts: Booleans) -> Floats:
     return matrix
 
 
-def _single_columns(wishes: Floats, intercepts: Booleans) -> list[Floats]:
-    rises = wishes[:, intercepts].sum(axis=1) > 0
+def _single_columns(signed_rows: Floats, intercepts: Booleans) -> list[Floats]:
+    rises = signed_rows[:, intercepts].sum(axis=1) > 0
     steps: list[Floats] = []
     for j in np.flatnonzero(~intercepts):
         for direction in (1, -1):
-            margins = direction * wishes[:, j]
+            margins = direction * signed_rows[:, j]
             # The intercept moves the threshold, adding to some margins what it takes from others.
             shift = 0.0
             if rises.any() and not rises.all():
@@ -56,39 +56,39 @@ def _single_columns(wishes: Floats, intercepts: Booleans) -> list[Floats]:
     return steps
 
 
-def _joint_columns(wishes: Floats, intercepts: Booleans) -> list[Floats]:
-    wishes = wishes / np.maximum(np.abs(wishes).max(axis=1, keepdims=True), 1)
-    step = _programme(wishes, np.ones(len(intercepts), bool))
+def _joint_columns(signed_rows: Floats, intercepts: Booleans) -> list[Floats]:
+    signed_rows = signed_rows / np.maximum(np.abs(signed_rows).max(axis=1, keepdims=True), 1)
+    step = _programme(signed_rows, np.ones(len(intercepts), bool))
     if step is None:
         return []
     used = np.flatnonzero((step != 0) & ~intercepts)
     for j in used[np.argsort(np.abs(step[used]))][:_MOST_COLUMNS_PRUNED]:
         allowed = (step != 0) | intercepts
         allowed[j] = False
-        if (simpler := _programme(wishes, allowed)) is not None:
+        if (simpler := _programme(signed_rows, allowed)) is not None:
             step = simpler
     return [step]
 
 
-def _programme(wishes: Floats, allowed: Booleans) -> Floats | None:
+def _programme(signed_rows: Floats, allowed: Booleans) -> Floats | None:
     """The step in the unit box with the largest total margin and no negative one, if any gains.
 
     Few rows bind, so they join the linear programme only once a solution violates them.
     """
     from scipy.optimize import linprog
 
-    cost, bounds = -wishes.sum(axis=0), np.outer(allowed, [-1, 1])
+    cost, bounds = -signed_rows.sum(axis=0), np.outer(allowed, [-1, 1])
     options = {"primal_feasibility_tolerance": _TIE / 10}
-    active = np.zeros(len(wishes), bool)
+    active = np.zeros(len(signed_rows), bool)
     step = -np.sign(cost) * allowed
     while True:
-        margins = wishes @ step
+        margins = signed_rows @ step
         violated = np.flatnonzero((margins < -_TIE) & ~active)
         if not len(violated):
             return np.where(np.abs(step) > _TIE, step, 0) if margins.max() > 1e3 * _TIE else None
         active[violated[np.argsort(margins[violated])[:_ROWS_PER_ROUND]]] = True
         result = linprog(
-            cost, -wishes[active], np.zeros(active.sum()), bounds=bounds, options=options
+            cost, -signed_rows[active], np.zeros(active.sum()), bounds=bounds, options=options
         )
         if not result.success:
             return None

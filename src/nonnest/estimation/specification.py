@@ -3,19 +3,29 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from nonnest._core import Family, Likelihood
 from nonnest._core.search import Search
 from nonnest._typing import Floats
+from nonnest.families.transforms import TRANSFORMS, Transform
 
 STATUSES = ("converged", "separation", "boundary", "not_identified", "not_converged")
 
 # A value, then its gradient and Hessian in theta; those above the order asked for are None.
-Terms: TypeAlias = tuple[float, Any, Any]
-Objective: TypeAlias = Callable[[Floats, int], Terms]
+Derivatives: TypeAlias = tuple[float, Any, Any]
+Objective: TypeAlias = Callable[[Floats, int], Derivatives]
+
+
+class Equation(NamedTuple):
+    """A linear index, x b + constant. Specification explains `stage`."""
+
+    name: str
+    x: Any
+    constant: float = 0.0
+    stage: int = 0
 
 
 class Penalty(Protocol):
@@ -23,7 +33,7 @@ class Penalty(Protocol):
 
     is_bounded: ClassVar[bool]
 
-    def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Terms: ...
+    def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Derivatives: ...
 
 
 def penalised(objective: Objective, penalty: Penalty | None, likelihood: Likelihood) -> Objective:
@@ -54,6 +64,12 @@ class Specification:
     @property
     def n_params(self) -> int:
         return sum(self.widths)
+
+    @property
+    def transforms(self) -> list[Transform]:
+        """The transform of each parameter."""
+        pairs = zip(self.family.transforms, self.widths, strict=True)
+        return [TRANSFORMS[name] for name, width in pairs for _ in range(width)]
 
     @property
     def has_rho(self) -> bool:

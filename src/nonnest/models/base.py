@@ -13,15 +13,17 @@ from nonnest._core import Family, Likelihood
 from nonnest._core.evaluation import check_params, evaluate_at
 from nonnest._parallel import count_workers
 from nonnest._typing import Booleans, Floats, Integers
+from nonnest.data import arrays
 from nonnest.errors import InputError, as_generator, check_choice
-from nonnest.estimation import covariance, diagnosis
+from nonnest.estimation import diagnosis
 from nonnest.estimation.maximise import METHODS, maximise
-from nonnest.estimation.specification import Specification
-from nonnest.models import inputs
-from nonnest.models.fit import Fit
+from nonnest.estimation.specification import Equation, Specification
+from nonnest.families.outcomes import Outcomes
+from nonnest.inference import covariance
+from nonnest.inference.fit import Fit
 
 if TYPE_CHECKING:
-    from nonnest.models.formula import Source
+    from nonnest.data.formula_rows import FormulaRows
 
 
 class Model:
@@ -34,33 +36,33 @@ class Model:
     """
 
     title = "Model"
-    source: Source | None = None
+    source: FormulaRows | None = None
 
     def __init__(
         self,
         family: Family,
-        outcomes: inputs.Outcomes,
+        outcomes: Outcomes,
         y: ArrayLike,
-        equations: Sequence[inputs.Equation],
+        equations: Sequence[Equation],
         weights: ArrayLike | None = None,
     ) -> None:
         self.outcomes = outcomes
-        self.row_index = inputs.check_row_order(y, weights, *[equation.x for equation in equations])
-        self.y = inputs.as_codes(y, len(outcomes.sets))
+        self.row_index = arrays.check_row_order(y, weights, *[equation.x for equation in equations])
+        self.y = arrays.as_codes(y, len(outcomes.sets))
         self.n_rows = len(self.y)
-        self.weights = inputs.as_weights(weights, self.n_rows)
+        self.weights = arrays.as_weights(weights, self.n_rows)
         blocks, matrices, self.n_params = [], [], 0
         for name, x, _, _ in equations:
             given = np.empty((self.n_rows, 0)) if x is None else x
-            values, columns = inputs.as_shaped(name or "x", given, self.n_rows)
+            values, columns = arrays.as_shaped(name or "x", given, self.n_rows)
             first, self.n_params = self.n_params, self.n_params + len(columns)
-            blocks.append(inputs.Block(name, columns, slice(first, self.n_params)))
+            blocks.append(arrays.Block(name, columns, slice(first, self.n_params)))
             matrices.append(values)
         if self.n_params == 0:
             raise InputError("The model has nothing to estimate: give at least one regressor.")
-        if self.n_params > inputs.MAX_PARAMS:
+        if self.n_params > arrays.MAX_PARAMS:
             raise InputError(
-                f"The model has {self.n_params:,} parameters; the limit is {inputs.MAX_PARAMS:,}."
+                f"The model has {self.n_params:,} parameters; the limit is {arrays.MAX_PARAMS:,}."
             )
         self.equations = tuple(blocks)
         constants = tuple([float(equation.constant) for equation in equations])
@@ -70,7 +72,7 @@ class Model:
         )
         if self.likelihood.collinear:  # Whitening marks bad values too, which saves a pass.
             for block, matrix in zip(blocks, matrices, strict=True):
-                inputs.check_finite(block.name or "x", inputs.Named(matrix, block.columns))
+                arrays.check_finite(block.name or "x", arrays.Named(matrix, block.columns))
         self.specification = Specification(family, self.likelihood.widths, constants, stages)
 
     @classmethod
@@ -78,7 +80,8 @@ class Model:
         cls: Any, formula: str, data: Any, parts: Sequence[str], weights: Any, order: Any
     ) -> Any:
         """`from_formula` for a class that takes y and then one matrix for each of `parts`."""
-        from nonnest.models.formula import read, split
+        from nonnest.data.formula import split
+        from nonnest.data.formula_rows import read
 
         if len(split(formula)[1]) != len(parts):
             raise InputError(
@@ -136,12 +139,12 @@ class Model:
         if self.source is not None:
             parts = [part for part in self.source.parts_for(new) if part is not None]
         else:
-            parts = inputs.list_matrices(new, is_single=len(free) == 1)
+            parts = arrays.list_matrices(new, is_single=len(free) == 1)
         if len(parts) != len(free):
             names = ", ".join(block.name or "x" for block in free)
             raise InputError(f"New data must be a list of {len(free)} matrices, for {names}.")
         given = {
-            block.name: inputs.new_rows(block, part)
+            block.name: arrays.new_rows(block, part)
             for block, part in zip(free, parts, strict=True)
         }
         lengths = {len(matrix) for matrix in given.values()} or {len(new)}

@@ -5,8 +5,9 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 
 from nonnest._core import Family
+from nonnest.estimation.specification import Equation
+from nonnest.families.outcomes import Move, Outcomes
 from nonnest.models.base import Model
-from nonnest.models.inputs import Equation, Move, Outcomes
 
 
 class _Binary(Model):

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nonnest._typing import Floats
+from nonnest.data.arrays import Block, as_matrix, as_weights, check_row_order, new_rows
 from nonnest.errors import InputError, as_generator
 from nonnest.estimation import squares
-from nonnest.models.inputs import Block, as_matrix, as_weights, check_row_order, new_rows
-from nonnest.models.least_squares_fit import LeastSquaresFit
+from nonnest.inference.least_squares_fit import LeastSquaresFit
 
 if TYPE_CHECKING:
-    from nonnest.models.source import Source
+    from nonnest.data.formula_rows import FormulaRows
 
 
 class LeastSquares:
@@ -26,7 +26,7 @@ class LeastSquares:
     title: str
     param_names: list[str]
     x: Any
-    source: Source | None = None
+    source: FormulaRows | None = None
 
     def __init__(self, y: Any, x: Any, sigma: Any, absolute_sigma: bool, weights: Any) -> None:
         self.row_index = check_row_order(y, x, sigma, weights)
@@ -178,7 +178,8 @@ class Linear(LeastSquares):
         absolute_sigma: bool = True,
     ) -> Self:
         """Build the model from "y ~ x1 + x2". `sigma` may name a column."""
-        from nonnest.models.formula import read, split
+        from nonnest.data.formula import split
+        from nonnest.data.formula_rows import read
 
         if len(split(formula)[1]) != 1:
             raise InputError(f"Linear needs a formula like 'y ~ regressors', not {formula!r}.")

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nonnest._core import Family
+from nonnest.data.arrays import Named, as_codes
+from nonnest.estimation.specification import Equation
+from nonnest.families.outcomes import Move, Outcomes
 from nonnest.models.base import Model
-from nonnest.models.inputs import Equation, Move, Named, Outcomes, as_codes
 
 
 class Selection(Model):

@@ -12,7 +12,7 @@ import numpy as np
 from nonnest._optional import require
 from nonnest.errors import InputError, check_choice
 from nonnest.report.figure import plain
-from nonnest.report.study import setting
+from nonnest.study.summary import setting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -13,8 +13,8 @@ from nonnest.report.figure import axes, plain
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from nonnest.estimation.estimates import Estimates
-    from nonnest.models.effects import ProbabilityCurve
+    from nonnest.inference.effects import ProbabilityCurve
+    from nonnest.inference.estimates import Estimates
 
 _SHOWN_ROWS = 200
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from nonnest._typing import Floats
-from nonnest.models.tree import Leaf, Node, Payoff
+from nonnest.games.tree import Leaf, Node, Payoff
 from nonnest.report.figure import axes, plain
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ import numpy as np
 
 from nonnest.comparison.candidates import candidate
 from nonnest.errors import InputError
+from nonnest.families.outcomes import Outcomes
 from nonnest.models.base import Model
-from nonnest.models.inputs import Outcomes
 from nonnest.study import matching
 from nonnest.study.design import OUTCOME, Process
 from nonnest.study.distributions import Columns

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from nonnest._typing import Floats
-from nonnest.models.inputs import Outcomes, as_codes
+from nonnest.data.arrays import as_codes
+from nonnest.families.outcomes import Outcomes
 from nonnest.study.distributions import Columns
 from nonnest.study.members import Fits, Member
 from nonnest.study.pairs import Pair

@@ -13,10 +13,10 @@ from nonnest._typing import Integers
 from nonnest.errors import InputError
 from nonnest.models.base import Model
 from nonnest.models.least_squares import Curve, LeastSquares
+from nonnest.outline import Outline
 from nonnest.study.design import OUTCOME
 from nonnest.study.distributions import Columns, JointDistribution
 from nonnest.study.matching import observed_codes, paired_rows, shared_rows
-from nonnest.study.outline import Outline
 from nonnest.study.populations import Described, Pool, Population, UserDrawn, columns_of
 from nonnest.study.terms import own_matrices, vectors_of
 

@@ -94,7 +94,7 @@ def params_at(
 def _has_fixed_scale(truth: Member) -> bool:
     if isinstance(truth, Squares):
         return truth.shell.errors_known
-    plan = getattr(truth.shell, "plan", None) if isinstance(truth, Compiled) else None
+    plan = getattr(truth.shell, "layout", None) if isinstance(truth, Compiled) else None
     return plan is not None and any(isinstance(p, Real) and p for p in plan.payoffs.values())
 
 

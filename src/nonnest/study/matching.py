@@ -11,7 +11,7 @@ import numpy as np
 
 from nonnest._typing import Integers
 from nonnest.errors import InputError, check_choice, check_count
-from nonnest.models.inputs import Outcomes
+from nonnest.families.outcomes import Outcomes
 from nonnest.study.members import Classes, Compiled, Member
 
 if TYPE_CHECKING:

@@ -12,11 +12,11 @@ import numpy as np
 from nonnest._typing import Floats, Integers, LeafSets
 from nonnest.comparison.nesting import Structure, model_structure
 from nonnest.comparison.sample import Side, View
+from nonnest.data.arrays import Named
 from nonnest.errors import InputError
 from nonnest.estimation.samples import fit_samples
-from nonnest.estimation.specification import STATUSES, Penalty
+from nonnest.estimation.specification import STATUSES, Equation, Penalty
 from nonnest.models.base import Model
-from nonnest.models.inputs import Equation, Named
 from nonnest.study.populations import Samples
 from nonnest.study.streams import BLOCK_ROWS
 from nonnest.study.terms import Terms

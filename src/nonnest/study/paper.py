@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 from nonnest.errors import check_choice
-from nonnest.study.outline import Outline
+from nonnest.outline import Outline
 from nonnest.study.pairs import Rule
 from nonnest.study.power import power
 from nonnest.study.results import Study
@@ -33,7 +33,7 @@ class Replication(Study):
 
     def summary(self, **rule: Any) -> Document:
         """Tables 1 and 2, beside the published figures."""
-        from nonnest.report.study import summarise_replication
+        from nonnest.study.summary import summarise_replication
 
         return summarise_replication(self, rule)
 

@@ -149,7 +149,7 @@ Population: TypeAlias = Pool | Described | UserDrawn
 
 def columns_of(table: Any) -> Columns:
     """The columns of a pandas or polars frame, with categories kept as such."""
-    from nonnest.models.frames import to_pandas
+    from nonnest.data.frames import to_pandas
 
     return {
         name: column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array

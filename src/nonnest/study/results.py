@@ -218,7 +218,7 @@ class Study:
 
     def summary(self, **rule: Any) -> Document:
         """The main figures, as a table with notes."""
-        from nonnest.report.study import summarise_study
+        from nonnest.study.summary import summarise_study
 
         return summarise_study(self, rule)
 

@@ -1,0 +1,1 @@
+"""Arrays, frames and formulas, checked and turned into matrices."""

@@ -1,0 +1,172 @@
+"""The checks on the arrays that fill a model."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nonnest._typing import Floats, Integers
+from nonnest.errors import InputError
+
+MAX_PARAMS = 2000
+MAX_MAGNITUDE = 1e100  # Sums of squares of anything larger could overflow.
+
+
+class Named(NamedTuple):
+    """A matrix (n_rows, k) with the names of its columns."""
+
+    values: Floats
+    names: tuple[str, ...]
+
+
+class Block(NamedTuple):
+    """An equation's columns, and where their coefficients lie among the parameters."""
+
+    name: str
+    columns: tuple[str, ...]
+    span: slice
+
+
+def as_matrix(label: str, x: Any, n_rows: int | None = None) -> Named:
+    """Check a frame, matrix or vector of regressors. Unnamed columns become x1, x2, ..."""
+    return check_finite(label, as_shaped(label, x, n_rows))
+
+
+def as_shaped(label: str, x: Any, n_rows: int | None) -> Named:
+    """All of `as_matrix` but the pass over the values."""
+    values = _as_real(label, x.values if isinstance(x, Named) else x)
+    if values.ndim == 1:
+        values = values[:, None]
+    if values.ndim != 2:
+        raise InputError(f"{label} must be a matrix or a vector, not of shape {values.shape}.")
+    if n_rows is not None and len(values) != n_rows:
+        raise InputError(f"{label} has {len(values)} rows, but there are {n_rows} outcomes.")
+    if values.shape[1] > MAX_PARAMS:
+        raise InputError(f"{label} has {values.shape[1]:,} columns; the limit is {MAX_PARAMS:,}.")
+    return Named(values, _column_names(x, values.shape[1]))
+
+
+def check_finite(label: str, matrix: Named) -> Named:
+    values, names = matrix
+    if not -MAX_MAGNITUDE <= values.min(initial=0) <= values.max(initial=0) <= MAX_MAGNITUDE:
+        row, column = np.argwhere(~(np.abs(values) <= MAX_MAGNITUDE))[0]
+        raise InputError(
+            f"{label} holds {values[row, column]} in row {row} of column {names[column]}. Values "
+            f"must be finite and below {MAX_MAGNITUDE:g}; from_formula drops rows with NaN."
+        )
+    return matrix
+
+
+def as_weights(weights: Any, n_rows: int) -> Floats | None:
+    if weights is None:
+        return None
+    values = _as_vector("weights", _as_real("weights", weights)).copy()
+    if len(values) != n_rows:
+        raise InputError(f"weights has {len(values)} values, but there are {n_rows} rows.")
+    bad = np.flatnonzero(~((values >= 0) & (values <= MAX_MAGNITUDE)))
+    if len(bad):
+        raise InputError(
+            f"weights must be finite and not negative, but row {bad[0]} has {values[bad[0]]}."
+        )
+    if n_rows and not values.any():
+        raise InputError("weights are all zero, which leaves no data.")
+    return values
+
+
+def as_codes(y: Any, n_outcomes: int, label: str = "y") -> Integers:
+    """Check outcomes coded 0 to n_outcomes - 1."""
+    whole = type(y) is np.ndarray and y.dtype.kind in "biu"
+    values = _as_vector(label, y if whole else _as_real(label, y))
+    with np.errstate(invalid="ignore"):
+        codes = values.astype(np.intp)
+    # Seen as unsigned, a negative code is a large one.
+    if codes.view(np.uintp).max(initial=0) >= n_outcomes or not (whole or (codes == values).all()):
+        row = np.flatnonzero(~np.isin(values, range(n_outcomes)))[0]
+        raise InputError(
+            f"{label} must hold the outcome codes 0 to {n_outcomes - 1}, but row {row} has "
+            f"{values[row]:g}. from_formula reads other codings."
+        )
+    return codes
+
+
+def check_row_order(*given: Any, known: Any = None) -> Any:
+    """Arrays are matched by position, so pandas objects must not list their rows in two orders.
+
+    Returns their index, or None. A check of later arguments takes it as `known`.
+    """
+    indexes = [part.index for part in given if hasattr(part, "iloc")]
+    indexes += [] if known is None else [known]
+    for index in indexes[1:]:
+        if not index.equals(indexes[0]) and index.symmetric_difference(indexes[0]).empty:
+            raise InputError(
+                "The pandas inputs hold the same rows in different orders. Sort them alike, or "
+                "pass .to_numpy() to match them by position."
+            )
+    return indexes[0] if indexes else None
+
+
+def new_rows(block: Block, part: Any) -> Floats:
+    """Check an equation's regressors for new rows. A frame's columns are matched by name."""
+    label = f"The new {block.name or 'x'}"
+    frame_columns = {str(column): column for column in getattr(part, "columns", ())}
+    if frame_columns.keys() & block.columns and tuple(frame_columns) != block.columns:
+        if not frame_columns.keys() >= set(block.columns):
+            raise InputError(f"{label} must have the columns {', '.join(block.columns)}.")
+        part = part[[frame_columns[name] for name in block.columns]]
+    values = as_matrix(label, part).values
+    if np.ndim(part) == 1 and len(block.columns) > 1:
+        values = values.T
+    if values.shape[1] != len(block.columns):
+        raise InputError(f"{label} has {values.shape[1]} columns, not {len(block.columns)}.")
+    return values
+
+
+def list_matrices(new: Any, is_single: bool) -> list[Any]:
+    """New rows, as a list of matrices without the fixed and empty equations.
+
+    A model with a single equation also takes its matrix bare, even as a list of rows.
+    """
+    if not isinstance(new, list | tuple):
+        return [new]
+    try:
+        shapes = [np.shape(part) for part in new]
+    except ValueError:
+        raise InputError("The rows of a new matrix differ in length.") from None
+    if is_single and {len(shape) for shape in shapes} in ({0}, {1}):
+        return [new]
+    return [part for part, shape in zip(new, shapes, strict=True) if shape and shape[-1]]
+
+
+def _as_real(label: str, given: Any) -> Floats:
+    if type(given) is np.ndarray and given.dtype == np.float64 and given.flags.aligned:
+        return given
+    if np.ma.is_masked(given):
+        raise InputError(f"{label} has masked values. Drop those rows first.")
+    try:
+        values = np.asarray(given)
+        if values.dtype.kind in "biufO":
+            return np.require(values, np.float64, "A")
+        problem = f"it holds {values.dtype}"
+    except (TypeError, ValueError, OverflowError) as error:
+        problem = str(error)
+    raise InputError(
+        f"{label} must hold real numbers only ({problem}). from_formula handles categories, "
+        "labels and missing values."
+    )
+
+
+def _as_vector(label: str, values: Any) -> Any:
+    if values.ndim == 2 and values.shape[1] == 1:
+        return values[:, 0]
+    if values.ndim != 1:
+        raise InputError(f"{label} must be a vector, not of shape {values.shape}.")
+    return values
+
+
+def _column_names(x: Any, width: int) -> tuple[str, ...]:
+    if isinstance(x, Named):
+        return tuple(x.names)
+    if hasattr(x, "columns"):
+        return tuple(map(str, x.columns))
+    if getattr(x, "name", None):
+        return (str(x.name),)
+    return tuple([f"x{j}" for j in range(1, width + 1)])

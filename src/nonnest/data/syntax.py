@@ -1,0 +1,152 @@
+"""The terms of a formula, and the names that it uses. Nothing here evaluates anything."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from formulaic import SimpleFormula
+from formulaic.parser import DefaultFormulaParser
+from formulaic.utils.code import sanitize_variable_names
+
+from nonnest.data.formula import split_at
+from nonnest.errors import InputError
+
+MAX_TERMS = 2_000
+
+_PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
+
+
+@dataclass(frozen=True)
+class Expression:
+    """The names in one factor of a formula, such as `x`, `log(x)` or `C(g)`."""
+
+    values: tuple[str, ...]
+    functions: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()  # given to C() whole
+    verbatim: tuple[str, ...] = ()  # used as labels or truth values, and not as quantities
+    quantities: tuple[str, ...] = ()  # operands of arithmetic
+
+
+@lru_cache(maxsize=256)
+def parse(part: str) -> SimpleFormula:
+    """The terms of one equation, in the order written."""
+    if not part.strip():
+        raise InputError("An equation of the formula is empty: write 1 for a constant, 0 for none.")
+    try:
+        if any(token.token == "." for token in _PARSER.get_tokens(part)):
+            raise InputError("A formula cannot use '.' for all other columns: name them.")
+        _count_terms(_PARSER.get_ast(part))
+        return SimpleFormula(_PARSER.get_terms(part).root, _ordering="none")
+    except InputError:
+        raise
+    except Exception as error:  # formulaic's parser and Python's fail in many ways
+        raise _unreadable(part, error) from error
+
+
+def left_factors(left: str) -> list[Any]:
+    """The factors that the `+` signs of a left side separate."""
+    factors: list[Any] = []
+    for piece in split_at(left, "+"):
+        terms = list(parse(f"0 + {piece}")) if piece else []
+        found = [factor for term in terms for factor in term.factors]
+        if len(found) != 1 or not names_in(found[0]).values:
+            raise InputError(
+                f"The left side of a formula names the outcome's column, or one column for each "
+                f'move, as in "y ~ x" or "attack + resist ~ x | z"; {left!r} does not.'
+            )
+        factors += found
+    return factors
+
+
+def is_code(factor: Any) -> bool:
+    return factor.eval_method.value == "python"
+
+
+def names_in(factor: Any) -> Expression:
+    if is_code(factor):
+        return _names_in_code(factor.expr)
+    return Expression((factor.expr,) if factor.eval_method.value == "lookup" else ())
+
+
+def python_tree(code: str) -> ast.expr:
+    """The syntax tree that formulaic would evaluate, with names in backticks as plain names."""
+    aliases: dict[str, str] = {}
+    source = sanitize_variable_names(code, {}, aliases, template="_quoted_{}")
+    tree = ast.parse(source, mode="eval").body
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = aliases.get(node.id, node.id)
+    return tree
+
+
+def _unreadable(text: str, error: Exception) -> InputError:
+    reason = error.msg if isinstance(error, SyntaxError) else str(error).partition("\n")[0]
+    return InputError(
+        f"Cannot read {text[:200]!r} in the formula: {reason.rstrip('.') or 'nested too deep'}. "
+        "A name with spaces or signs goes in backticks."
+    )
+
+
+@lru_cache(maxsize=1024)
+def _names_in_code(code: str) -> Expression:
+    nodes = list(ast.walk(python_tree(code)))
+    if any(isinstance(node, ast.BitXor) for node in nodes):
+        raise InputError(f"In {code}, write a power with ** and not ^.")
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    called = {call.func for call in calls}
+    categories = _first_arguments(calls, "C")
+    operands = [
+        child for node in nodes if _takes_labels(node) for child in ast.iter_child_nodes(node)
+    ]
+    arithmetic = [n for n in nodes if isinstance(n, ast.BinOp) and not _takes_labels(n)]
+    values = [*_identifiers([node for node in nodes if node not in called])]
+    values += [str(getattr(node, "value", "")) for node in _first_arguments(calls, "Q")]
+    bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    bound.update(_identifiers([n for n in nodes if isinstance(getattr(n, "ctx", 0), ast.Store)]))
+    return Expression(
+        quantities=tuple(_identifiers([side for n in arithmetic for side in (n.left, n.right)])),
+        values=tuple(name for name in values if name not in bound),
+        functions=tuple(_identifiers([call.func for call in calls])),
+        categories=tuple(_identifiers(categories)),
+        verbatim=tuple(_identifiers(categories + operands)),
+    )
+
+
+def _first_arguments(calls: list[ast.Call], function: str) -> list[ast.expr]:
+    return [call.args[0] for call in calls if call.args and ast.unparse(call.func) == function]
+
+
+def _takes_labels(node: ast.AST) -> bool:
+    bitwise = isinstance(getattr(node, "op", None), ast.BitAnd | ast.BitOr | ast.Invert)
+    return bitwise or isinstance(node, ast.Compare | ast.Subscript)
+
+
+def _identifiers(nodes: list[Any]) -> Iterator[str]:
+    return (node.id for node in nodes if isinstance(node, ast.Name))
+
+
+def _count_terms(node: Any) -> int:
+    """An upper bound on the work of expanding `node`, which grows exponentially with * and **."""
+    count = 0
+    # A long sum nests to the left, deeper than Python may recurse.
+    while hasattr(node, "args") and node.operator.symbol in "+-" and len(node.args) == 2:
+        node, right = node.args
+        count += _count_terms(right)
+    if not hasattr(node, "args"):
+        count += 1
+    elif len(node.args) == 1:
+        count += _count_terms(node.args[0])
+    else:
+        left, right = map(_count_terms, node.args)
+        if node.operator.symbol in ("**", "^"):
+            power = str(getattr(node.args[1], "token", ""))
+            if not power.isdigit() or not 0 < int(power) <= 20:
+                raise InputError("The power after ** in a formula must be from 1 to 20.")
+            count += min(left, MAX_TERMS) ** int(power)
+        else:
+            count += left * right + (0 if node.operator.symbol == ":" else left + right)
+    if count > MAX_TERMS:
+        raise InputError(f"An equation can expand to at most {MAX_TERMS:,} terms.")
+    return count

@@ -1,0 +1,1 @@
+"""What defines a likelihood: tracing, outcomes and transforms."""

@@ -1,0 +1,70 @@
+"""The ways in which a row of a choice model can end, and what the data record of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import or_
+from typing import NamedTuple
+
+import numpy as np
+
+from nonnest._typing import Integers, LeafSets
+from nonnest.errors import InputError
+
+
+class Move(NamedTuple):
+    """A decision node: the sets of leaves below its two moves. `name` describes the second."""
+
+    name: str
+    first: int
+    second: int
+
+
+@dataclass(frozen=True, init=False)
+class Outcomes:
+    """How a row can end, and what the data record of that.
+
+    Code c of y means that the row ended at a leaf in `sets[c]`, a bit mask, and is called
+    `names[c]`. By default the codes are the leaves themselves.
+    """
+
+    leaf_names: tuple[str, ...]
+    moves: tuple[Move, ...]
+    sets: tuple[int, ...]
+    names: tuple[str, ...]
+
+    def __init__(
+        self,
+        leaf_names: Sequence[str],
+        moves: Sequence[Move],
+        sets: Sequence[int] | None = None,
+        names: Sequence[str] | None = None,
+    ) -> None:
+        sets = [1 << leaf for leaf in range(len(leaf_names))] if sets is None else sets
+        if names is None:
+            names = [
+                " or ".join(name for leaf, name in enumerate(leaf_names) if leaves >> leaf & 1)
+                for leaves in sets
+            ]
+        fields = {"leaf_names": leaf_names, "moves": moves, "sets": map(int, sets), "names": names}
+        for name, values in fields.items():
+            object.__setattr__(self, name, tuple(values))
+
+    @cached_property
+    def masks(self) -> LeafSets:
+        return np.array(self.sets, np.uint64)
+
+    @property
+    def is_partition(self) -> bool:
+        """Whether every leaf belongs to exactly one code."""
+        return sum(self.sets) == reduce(or_, self.sets) == (1 << len(self.leaf_names)) - 1
+
+    def codes_of(self, leaves: Integers) -> Integers:
+        """The code that records each of these leaf numbers."""
+        if not self.is_partition:
+            raise InputError(
+                "The observed outcomes overlap or miss a leaf, so a leaf does not determine y. "
+                "Simulate from the model without observed=."
+            )
+        numbers = np.arange(len(self.leaf_names), dtype=np.uint64)
+        return (self.masks[:, None] >> numbers & np.uint64(1)).argmax(axis=0)[leaves]

@@ -1,0 +1,37 @@
+"""How a constrained parameter follows from its index, which the search moves freely."""
+
+from collections.abc import Callable
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from nonnest._typing import Floats
+
+
+class Transform(NamedTuple):
+    """A rising map from an index to a parameter that lies strictly between `limits`.
+
+    An index beyond `edge` either way puts the parameter at a limit, for all that data can tell.
+    `starts` are further indices to search from. A `relative` parameter is the one before it plus
+    the mapped index.
+    """
+
+    to_param: Callable[[Floats], Floats]
+    to_index: Callable[[Floats], Floats]
+    index_name: str = "{}"
+    limits: tuple[float, float] = (-inf, inf)
+    edge: float = inf
+    starts: tuple[float, ...] = ()
+    relative: bool = False
+
+
+IDENTITY = Transform(np.positive, np.positive)
+TRANSFORMS = {
+    "identity": IDENTITY,
+    "correlation": Transform(
+        np.tanh, np.arctanh, "atanh({})", (-1, 1), np.arctanh(1 - 1e-6), (-1, 1, -2.5, 2.5, -4, 4)
+    ),
+    "positive": Transform(np.exp, np.log, "log({})", (0, inf)),
+    "increasing": Transform(np.exp, np.log, relative=True),
+}

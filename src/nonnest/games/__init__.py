@@ -1,0 +1,1 @@
+"""Game trees, and the models of strategic choice."""

@@ -1,0 +1,138 @@
+"""A tree laid out flat: its players, decisions and payoffs, each with a number."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from numbers import Integral
+from typing import NamedTuple
+
+from nonnest.errors import InputError, suggestion
+from nonnest.families.outcomes import Move, Outcomes
+from nonnest.games.tree import Leaf, Node, Payoff
+
+
+class Decision(NamedTuple):
+    """A node: who moves, and the numbers of the leaves below each move."""
+
+    player: int
+    first: range
+    second: range
+
+    @property
+    def leaves(self) -> range:
+        return range(self.first.start, self.second.stop)
+
+
+class Slot(NamedTuple):
+    """A payoff that the tree lists."""
+
+    name: str
+    player: int
+    leaf: int
+    written: Payoff
+    # The turn in backward induction at which it first matters; None if it never does.
+    stage: int | None
+
+
+class Game:
+    """What models need to know of a tree, worked out once.
+
+    Players are numbered in the order they first appear, decisions from the root down, and
+    payoffs by player and then by leaf. With `labels`, a number for each leaf, payoffs are named
+    like "u24" and not like "target(war)".
+    """
+
+    def __init__(self, tree: Node, labels: Sequence[int] = ()) -> None:
+        self.tree, self.labels = tree, labels
+        places = list(_walk(tree, 0, ()))
+        nodes = [(node, start, path) for node, start, path in places if isinstance(node, Node)]
+        self.players = tuple(dict.fromkeys(node.player for node, _, _ in nodes))
+        self.decisions = tuple(self._decision(node, start) for node, start, _ in nodes)
+        moves = (
+            Move(name, mask(decision.first), mask(decision.second))
+            for name, decision in zip(_move_names(nodes), self.decisions, strict=True)
+        )
+        self.outcomes = Outcomes(tree.leaf_names, tuple(moves))
+        slots = self._slots([leaf for leaf, _, _ in places if isinstance(leaf, Leaf)])
+        self.slots = tuple(slots)
+        self.open_slots = tuple(slot for slot in slots if not isinstance(slot.written, float))
+        self.payoff_names = tuple(slot.name for slot in self.open_slots)
+        self.idle_slots = tuple(slot for slot in self.open_slots if slot.stage is None)
+        # For each player, the leaves below each of the nodes at which that player moves first.
+        self.parts = tuple(
+            (decision.player, decision.leaves)
+            for decision in self.decisions
+            if self._own_decisions(decision.player, decision.first.start)[0] is decision
+        )
+
+    def payoff_name(self, player: int, leaf: int) -> str:
+        """The name of a payoff's equation."""
+        if self.labels:
+            return f"u{self.players[player]}{self.labels[leaf]}"
+        return f"{self.players[player]}({self.tree.leaf_names[leaf]})"
+
+    def leaf_number(self, leaf: object, argument: str) -> int:
+        """The number of a leaf that the user gave by number or by name."""
+        names = self.tree.leaf_names
+        if isinstance(leaf, str) and leaf in names:
+            return names.index(leaf)
+        if isinstance(leaf, Integral) and not isinstance(leaf, bool) and leaf in range(len(names)):
+            return int(leaf)
+        raise InputError(
+            f"{argument} has {leaf!r}, which is not a leaf. Use a number from 0 to "
+            f"{len(names) - 1} or one of {', '.join(map(repr, names))}.{suggestion(leaf, names)}"
+        )
+
+    def _decision(self, node: Node, start: int) -> Decision:
+        middle = start + len(node.moves[0][1].leaf_names)
+        stop = start + len(node.leaf_names)
+        return Decision(self.players.index(node.player), range(start, middle), range(middle, stop))
+
+    def _own_decisions(self, player: int, leaf: int) -> list[Decision]:
+        """A player's decisions on the way to a leaf, earliest first."""
+        return [d for d in self.decisions if d.player == player and leaf in d.leaves]
+
+    def _slots(self, leaves: list[Leaf]) -> list[Slot]:
+        heights: dict[range, int] = {}
+        for decision in reversed(self.decisions):
+            below = (heights.get(side, -1) for side in (decision.first, decision.second))
+            heights[decision.leaves] = 1 + max(below)
+        slots = []
+        for number, leaf in enumerate(leaves):
+            for name, written in leaf.payoffs:
+                if name not in self.players:
+                    raise InputError(
+                        f"The leaf {leaf.name!r} has a payoff for {name!r}, who never moves. "
+                        f"The players are {', '.join(map(repr, self.players))}."
+                        f"{suggestion(name, self.players)}"
+                    )
+                player = self.players.index(name)
+                own = self._own_decisions(player, number)
+                stage = heights[own[-1].leaves] if own else None
+                slots.append(Slot(self.payoff_name(player, number), player, number, written, stage))
+        return sorted(slots, key=lambda slot: (slot.player, slot.leaf))
+
+
+def mask(leaves: range) -> int:
+    """A run of leaves as a set of bits."""
+    return (1 << leaves.stop) - (1 << leaves.start)
+
+
+def _walk(
+    tree: Node | Leaf, start: int, path: tuple[str, ...]
+) -> Iterator[tuple[Node | Leaf, int, tuple[str, ...]]]:
+    """Each node and leaf from the root down, with its first leaf and the moves that reach it."""
+    yield tree, start, path
+    if isinstance(tree, Node):
+        for move, child in tree.moves:
+            yield from _walk(child, start, (*path, move))
+            start += len(child.leaf_names)
+
+
+def _move_names(nodes: list[tuple[Node, int, tuple[str, ...]]]) -> list[str]:
+    """Each node's second move, with the way there if another node has a move of that name."""
+    seconds = [(node.moves[1][0], path) for node, _, path in nodes]
+    uses = Counter(move for move, _ in seconds)
+    return [
+        f"{move} after {', '.join(path)}" if path and uses[move] > 1 else move
+        for move, path in seconds
+    ]

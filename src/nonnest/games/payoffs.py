@@ -1,0 +1,145 @@
+"""From the user's payoffs and scales to a game's equations and compiled family."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nonnest._core import Family
+from nonnest._core.family import MAX_INDICES
+from nonnest.errors import InputError, suggestion
+from nonnest.games.game import Decision, Game
+from nonnest.games.induction import GameForm, Index, tape_family
+from nonnest.games.tree import as_number
+
+# The paper's game has a kernel of its own, which reads these payoffs: (player, leaf).
+_CRISIS_DECISIONS = (Decision(0, range(1), range(1, 3)), Decision(1, range(1, 2), range(2, 3)))
+_CRISIS_PAYOFFS = ((0, 0), (0, 1), (0, 2), (1, 2))
+
+
+class Recipe(NamedTuple):
+    """An equation, with the position of its matrix among the payoffs and scales, if it has one."""
+
+    name: str
+    position: int | None
+    constant: float
+    stage: int
+
+
+class PayoffLayout(NamedTuple):
+    """A model but for its data."""
+
+    family: Family
+    recipes: tuple[Recipe, ...]
+    # By (player, leaf), a number or the equation that gives the payoff. Zeros are left out.
+    payoffs: dict[tuple[int, int], Index | float]
+    log_scales: tuple[Index | None, ...]
+
+
+def in_order(argument: str, given: object, names: Sequence[str], complete: bool) -> Sequence[Any]:
+    """An entry for each name, from a list or a dict. An incomplete dict gives None for the rest."""
+    if isinstance(given, np.ndarray) and given.ndim == 1:
+        given = list(given)
+    if isinstance(given, (list, tuple)) and len(given) == len(names):
+        return given
+    listed = ", ".join(names)
+    if not isinstance(given, Mapping):
+        found = f"has {len(given)}" if isinstance(given, list | tuple) else "is neither"
+        raise InputError(
+            f"{argument} must be a dict, or a list with {len(names)} entries ({listed}), "
+            f"but it {found}."
+        )
+    entries = {str(key): value for key, value in given.items()}
+    for key in entries:
+        if key not in names:
+            raise InputError(
+                f"{argument} has {key!r}, not one of {listed}.{suggestion(key, names)}"
+            )
+    if complete and (missing := [name for name in names if name not in entries]):
+        raise InputError(f"{argument} lacks {', '.join(missing)}. Give an entry for each.")
+    return [entries.get(name) for name in names]
+
+
+def is_absent(x: object) -> bool:
+    """Whether an equation was given as None, or as a matrix without columns."""
+    return x is None or getattr(x, "shape", ())[1:] == (0,)
+
+
+def fixed_values(game: Game, payoffs: Sequence[Any], fixed: object) -> tuple[float | None, ...]:
+    """The number at which each open payoff is held, or None where it is estimated."""
+    values: list[float | None] = []
+    for name, payoff in zip(game.payoff_names, payoffs, strict=True):
+        if is_absent(payoff):
+            values.append(0.0)
+        elif isinstance(payoff, (float, int, np.number)):
+            values.append(as_number(payoff, f"The payoff {name}"))
+        else:
+            values.append(None)
+    if fixed is not None:
+        for i, value in enumerate(in_order("fixed", fixed, game.payoff_names, complete=False)):
+            if value is None:
+                continue
+            name = game.payoff_names[i]
+            if values[i] != 0:
+                raise InputError(
+                    f"fixed gives a number for {name}, which is already specified. Write that "
+                    "payoff as 0 in the formula (None among arrays), or use None for it in fixed."
+                )
+            values[i] = as_number(value, f"fixed's entry for {name}")
+    return tuple(values)
+
+
+@lru_cache(maxsize=128)
+def lay_out_payoffs(
+    game: Game, link: str, private: bool, values: tuple[float | None, ...], scaled: tuple[bool, ...]
+) -> PayoffLayout:
+    """`scaled` has one entry for a common scale equation, one a player, or none."""
+    positions = {slot: position for position, slot in enumerate(game.open_slots)}
+    recipes = {}
+    for slot in game.slots:
+        position = positions.get(slot)
+        value: Any = slot.written if position is None else values[position]
+        if value is None:
+            recipe = Recipe(slot.name, position, 0.0, slot.stage or 0)
+        else:
+            recipe = Recipe(slot.name, None, value, 0)
+        recipes[slot.player, slot.leaf] = recipe
+    free = [place for place, recipe in recipes.items() if recipe.position is not None]
+    payoffs: dict[tuple[int, int], Index | float] = {
+        place: recipe.constant for place, recipe in recipes.items() if recipe.constant
+    }
+
+    simple = not private and not any(scaled) and {*free, *payoffs} <= {*_CRISIS_PAYOFFS}
+    if simple and game.decisions == _CRISIS_DECISIONS:
+        payoffs |= {place: Index(_CRISIS_PAYOFFS.index(place)) for place in free}
+        all_four = tuple(
+            recipes.get(place) or Recipe(game.payoff_name(*place), None, 0.0, 0)
+            for place in _CRISIS_PAYOFFS
+        )
+        return PayoffLayout(Family.crisis(link), all_four, payoffs, (None, None))
+
+    payoffs |= {place: Index(number) for number, place in enumerate(free)}
+    equations = [recipes[place] for place in free]
+    log_scales: list[Index | None] = []
+    for i, present in enumerate(scaled):
+        log_scales.append(Index(len(equations)) if present else None)
+        if present:
+            name = "scale" if len(scaled) == 1 else _scale_name(game.players[i])
+            equations.append(Recipe(name, len(values) + i, 0.0, -1))
+    if len(scaled) <= 1:
+        log_scales = (log_scales or [None]) * len(game.players)
+    if len(equations) > MAX_INDICES:
+        raise InputError(
+            f"A game can have at most {MAX_INDICES} equations, payoffs and scales together, "
+            f"but this one has {len(equations)}. Fix some payoffs at numbers."
+        )
+    listed = tuple((*place, payoff) for place, payoff in sorted(payoffs.items()))
+    structure = GameForm(game.decisions, listed, tuple(log_scales), private, len(equations))
+    return PayoffLayout(
+        tape_family(structure, link), tuple(equations), payoffs, structure.log_scales
+    )
+
+
+def _scale_name(player: str) -> str:
+    return f"scale{player}" if player.isdigit() else f"scale({player})"

@@ -1,0 +1,156 @@
+"""How a game is written down: nodes at which a player chooses, and leaves with payoffs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from numbers import Integral, Real
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from nonnest._core.family import MAX_LEAVES
+from nonnest.data.arrays import MAX_MAGNITUDE
+from nonnest.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from nonnest.report.tree import Drawing
+
+# One fewer than the leaves, and a row's outcome is a set of leaves held in 64 bits.
+MAX_NODES = MAX_LEAVES - 1
+
+Payoff: TypeAlias = str | float | EllipsisType
+
+
+class Leaf:
+    """An end of the game, and what each player gets there.
+
+    A payoff is the right side of a formula, a fixed number, or `...` for one that the model's
+    own formula or arrays supply. A player who is left out gets zero. A mapping serves for
+    names that cannot be keywords.
+
+        Leaf("war", challenger="x1 + x2", target=-1.0)
+        Leaf("war", {"North Korea": "x1 + x2"})
+    """
+
+    n_nodes = 0
+
+    def __init__(
+        self, name: str, /, *payoffs: Mapping[Any, Payoff | None], **more: Payoff | None
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(
+                f"A leaf needs a name, in text, not {name!r}. Its number is its place."
+            )
+        self.name = name
+        self.leaf_names: tuple[str, ...] = (self.name,)
+        self.payoffs = tuple(
+            (player, _as_payoff(payoff, f"The payoff of {player!r} at {self.name!r}"))
+            for player, payoff in _named_items(payoffs, more, f"the leaf {self.name!r}", "player")
+        )
+
+    def __repr__(self) -> str:
+        return f"Leaf({self.name!r}, {dict(self.payoffs)!r})"
+
+
+class Node:
+    """A player's choice between two moves, each leading to a `Leaf` or another `Node`.
+
+    Leaves are numbered from 0 in the order written. A mapping serves for names that cannot be
+    keywords. A player may move more than once. A tree has at most 63 nodes, leaves aside.
+
+        Node("target", concede=Leaf("capitulation"), resist=Leaf("war", target="z"))
+        Node("target", {"back down": Leaf("capitulation"), "stand firm": Leaf("war")})
+    """
+
+    def __init__(
+        self, player: str | int, /, *moves: Mapping[str, Node | Leaf], **more: Node | Leaf
+    ) -> None:
+        self.player = _as_name(player, "A player")
+        where = f"the node of {self.player!r}"
+        self.moves: tuple[tuple[str, Node | Leaf], ...] = _named_items(moves, more, where, "move")
+        if len(self.moves) != 2:
+            raise InputError(
+                f"A node has exactly two moves, but {where} has {len(self.moves)}. "
+                "Write a choice among three as two nodes of the same player."
+            )
+        for move, child in self.moves:
+            if not isinstance(child, Node | Leaf):
+                raise InputError(
+                    f"The move {move!r} at {where} must lead to a Node or a Leaf, "
+                    f"not to a {type(child).__name__}."
+                )
+        # Trees grow from the leaves up, so that no larger one ever exists to be walked.
+        (_, first), (_, second) = self.moves
+        self.n_nodes: int = 1 + first.n_nodes + second.n_nodes
+        if self.n_nodes > MAX_NODES:
+            raise InputError(
+                f"A tree can have at most {MAX_NODES} nodes ({MAX_LEAVES} leaves), "
+                f"but {where} would head {self.n_nodes}."
+            )
+        self.leaf_names: tuple[str, ...] = first.leaf_names + second.leaf_names
+        if repeated := set(first.leaf_names) & set(second.leaf_names):
+            raise InputError(
+                f"Two leaves below {where} are named {min(repeated)!r}. Give each its own name; "
+                "if the data cannot tell them apart, say so with observed=."
+            )
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the tree with its payoffs."""
+        return self._drawing().plot(ax)
+
+    def _drawing(self) -> Drawing:
+        from nonnest.report.tree import Drawing
+
+        return Drawing(self)
+
+    def __str__(self) -> str:
+        return str(self._drawing())
+
+    def __repr__(self) -> str:
+        return f"Node({self.player!r}, {dict(self.moves)!r})"
+
+
+def as_number(value: Any, what: str) -> float:
+    """A fixed payoff."""
+    is_real = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_real and abs(value) <= MAX_MAGNITUDE):
+        raise InputError(f"{what} must be a finite number, below {MAX_MAGNITUDE:g}, not {value!r}.")
+    return float(value)
+
+
+def _as_payoff(payoff: object, what: str) -> Payoff:
+    if payoff is None:
+        return 0.0
+    if isinstance(payoff, Real):
+        return as_number(payoff, what)
+    if payoff is ... or (isinstance(payoff, str) and payoff.strip()):
+        return payoff
+    raise InputError(
+        f"{what} must be a formula such as 'x1 + x2', a number or `...`. "
+        "To use a matrix, write `...` here and pass it in Strategic's payoffs."
+    )
+
+
+def _as_name(name: object, what: str) -> str:
+    if not isinstance(name, str | Integral) or not str(name).strip():
+        raise InputError(f"{what} needs a name: some text or a whole number, not {name!r}.")
+    return str(name)
+
+
+def _named_items(
+    mappings: tuple[Mapping[Any, Any], ...], keywords: dict[str, Any], where: str, kind: str
+) -> tuple[tuple[str, Any], ...]:
+    items: dict[str, Any] = {}
+    for mapping in (*mappings, keywords):
+        if not isinstance(mapping, Mapping):
+            raise InputError(
+                f"Name each {kind} at {where}, by keyword or in a dict; "
+                f"a bare {type(mapping).__name__} names none."
+            )
+        for key, value in mapping.items():
+            name = _as_name(key, f"Each {kind} at {where}")
+            if name in items:
+                raise InputError(f"The {kind} {name!r} appears twice at {where}. Keep one.")
+            items[name] = value
+    return tuple(items.items())

@@ -1,0 +1,247 @@
+"""The rows at which a fit is evaluated, and how their matrices answer to each variable."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import isfinite
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nonnest._typing import Floats
+from nonnest.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from nonnest.models.base import Model
+
+_RELATIVE_STEP = 2.0**-22
+_ROUNDING = 1e-11
+
+
+def read_regressors(model: Model, data: Any, varied: object = None) -> Regressors:
+    """The fitted rows, or those of `data`. A frame need not hold the variable that is `varied`."""
+    if model.source is None:
+        return Regressors(model, data)
+    if data is not None:
+        from nonnest.data.frames import to_pandas
+
+        data = to_pandas(data)
+        if isinstance(varied, str) and varied in model.source.variables:
+            data = data.copy(deep=False)
+            data[varied] = model.source.frame[varied].iloc[0]
+    return FormulaRegressors(model, data)
+
+
+class Regressors:
+    """Rows of a model built from arrays. Columns that hold the same values are one variable."""
+
+    def __init__(self, model: Model, data: Any) -> None:
+        self.model = model
+        self.data = data
+        self.matrices = model.matrices() if data is None else model.matrices_for(data)
+        if len(self.matrices[0]) == 0:
+            raise InputError("data has no rows.")
+        # For each parameter, its equation and its column there.
+        self.places = [(k, j) for k, x in enumerate(self.matrices) for j in range(x.shape[1])]
+        self.column_names = [name for block in model.equations for name in block.columns]
+
+    @property
+    def labels(self) -> Sequence[Any]:
+        return range(len(self.matrices[0]))
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each row's weight in a mean."""
+        n_rows, weights = len(self.matrices[0]), self.model.weights
+        if self.data is None and weights is not None:
+            return weights / self.model.nobs
+        return np.full(n_rows, 1 / n_rows)
+
+    @cached_property
+    def variables(self) -> dict[str, list[int]]:
+        """The positions of the parameters whose columns depend on each variable."""
+        groups: list[list[int]] = []
+        for position in np.flatnonzero(~self.model.intercepts).tolist():
+            twin = next((group for group in groups if self._are_twins(group[0], position)), None)
+            if twin is None:
+                groups.append([position])
+            else:
+                twin.append(position)
+        names = [self.column_names[group[0]] for group in groups]
+        return {
+            name if names.count(name) == 1 else self.model.param_names[group[0]]: group
+            for name, group in zip(names, groups, strict=True)
+        }
+
+    def find(self, name: object) -> str:
+        """The variable that the user means by `name`."""
+        if isinstance(name, str):
+            if name in self.variables:
+                return name
+            if len(owners := self._owners(name)) == 1:
+                return owners[0]
+        raise InputError(
+            f"{name!r} does not name one variable of the model.{suggestion(name, self.variables)} "
+            f"Its variables are {', '.join(self.variables) or 'none'}."
+        )
+
+    def observed(self, variable: str) -> Floats:
+        """A numeric variable's values in the fitted rows."""
+        return self._fitted_column(self.variables[variable][0])
+
+    def grid(self, variable: str, n_points: int) -> Floats:
+        """Even steps across a numeric variable's range in the fitted rows that have weight."""
+        observed = self.observed(variable)[self.model.likelihood.weights > 0]
+        return np.linspace(observed.min(), observed.max(), n_points)
+
+    def levels(self, variable: str) -> list[Any] | None:
+        """A category's levels, or None for a numeric variable."""
+        return None
+
+    def rates(self, variable: str) -> dict[int, Floats | None]:
+        """The derivative in `variable` of each column that has one. None stands for 1."""
+        return dict.fromkeys(self.variables[variable])
+
+    def at(self, variable: str, value: Any) -> list[Floats]:
+        """The matrices with `variable` held at `value` in every row."""
+        return self._filled(dict.fromkeys(self.variables[variable], _number(variable, value)))
+
+    def _filled(self, cells: dict[int, float]) -> list[Floats]:
+        changed = {self.places[position][0] for position in cells}
+        matrices = [x.copy("K") if k in changed else x for k, x in enumerate(self.matrices)]
+        for position, value in cells.items():
+            equation, column = self.places[position]
+            matrices[equation][:, column] = value
+        return matrices
+
+    @cached_property
+    def _fitted_matrices(self) -> list[Floats]:
+        return self.matrices if self.data is None else self.model.matrices()
+
+    def _fitted_column(self, position: int) -> Floats:
+        equation, column = self.places[position]
+        return self._fitted_matrices[equation][:, column]
+
+    def _owners(self, name: str) -> list[str]:
+        return [
+            variable
+            for variable, positions in self.variables.items()
+            if any(name in (self.column_names[p], self.model.param_names[p]) for p in positions)
+        ]
+
+    def _are_twins(self, first: int, second: int) -> bool:
+        if self.places[first][0] == self.places[second][0]:
+            return False
+        a, b = self._fitted_column(first), self._fitted_column(second)
+        tolerance = _ROUNDING * self._sizes[first]
+        # Sizes and the first rows settle nearly every case, and spare a pass over the rest.
+        return abs(self._sizes[first] - self._sizes[second]) <= tolerance and all(
+            np.abs(a[:stop] - b[:stop]).max() <= tolerance for stop in (64, None)
+        )
+
+    @cached_property
+    def _sizes(self) -> list[float]:
+        return np.linalg.norm(self.model.likelihood.triangular_factor(), axis=0).tolist()
+
+
+class FormulaRegressors(Regressors):
+    """Rows of a model built from a formula. A variable acts through every term that uses it."""
+
+    def __init__(self, model: Model, data: Any) -> None:
+        super().__init__(model, data)
+        assert model.source is not None
+        self.source = model.source
+        self.frame = self.source.frame if data is None else data
+
+    @property
+    def labels(self) -> Sequence[Any]:
+        return self.frame.index
+
+    @cached_property
+    def variables(self) -> dict[str, list[int]]:
+        groups: dict[str, list[int]] = {}
+        for position, used in enumerate(self._uses):
+            for variable in sorted(used):
+                groups.setdefault(variable, []).append(position)
+        return groups
+
+    def observed(self, variable: str) -> Floats:
+        column = self.source.frame[variable]
+        if column.dtype.kind not in "iuf":
+            raise InputError(
+                f"{variable} has the type {column.dtype}, which gives its effect no unit. "
+                "Convert it to numbers before fitting, or name the other variables here."
+            )
+        return column.to_numpy(float)
+
+    def levels(self, variable: str) -> list[Any] | None:
+        return self.source.levels.get(variable)
+
+    def rates(self, variable: str) -> dict[int, Floats | None]:
+        if self._is_plain(variable):
+            return super().rates(variable)
+        observed, values = self.observed(variable), self.frame[variable].to_numpy(float)
+        # The points lie to one side of the value, so a threshold at it does not read as a slope.
+        points = values + np.outer([1, 2, 4], _inward_step(values, observed))
+        positions = self.variables[variable]
+        places = [self.places[position] for position in positions]
+        rebuilt = (self._rebuilt(variable, point) for point in points)
+        columns = np.array([[matrices[k][:, j] for k, j in places] for matrices in rebuilt])
+        near, far = np.diff(columns, axis=0) / np.diff(points, axis=0)[:, None]
+        # A steeper near slope is a singularity at an edge, and elsewhere a threshold met by chance.
+        is_steeper = np.abs(near) > 1.01 * np.abs(far)
+        is_edge = np.isin(values, [observed.min(), 0, observed.max()])
+        if (is_steeper & is_edge & (np.abs(near) > np.median(np.abs(far), axis=1)[:, None])).any():
+            raise InputError(
+                f"A term in {variable} has an infinite slope in some rows, as a square root has at "
+                "0. Use first_difference for it, and name the other variables here."
+            )
+        return dict(zip(positions, np.where(is_steeper, far, near), strict=True))
+
+    def at(self, variable: str, value: Any) -> list[Floats]:
+        positions, levels = self.variables[variable], self.levels(variable)
+        if levels is None:
+            _number(variable, value)
+        elif not any(np.array_equal(value, level) for level in levels):
+            raise InputError(
+                f"{variable} was never {value!r} in the fitted rows."
+                f"{suggestion(value, levels)} Its levels are {', '.join(map(repr, levels))}."
+            )
+        if self._is_plain(variable):
+            return self._filled(dict.fromkeys(positions, value))
+        if levels is not None and all(len(self._uses[p]) == 1 for p in positions):
+            row = (self.source.frame[variable] == value).argmax()
+            return self._filled({p: self._fitted_column(p)[row] for p in positions})
+        return self._rebuilt(variable, value)
+
+    @cached_property
+    def _uses(self) -> list[frozenset[str]]:
+        return [used for part in self.source.uses if part is not None for used in part]
+
+    def _is_plain(self, variable: str) -> bool:
+        return all(self.column_names[p] == variable for p in self.variables[variable])
+
+    def _rebuilt(self, variable: str, values: Any) -> list[Floats]:
+        frame = self.frame.copy(deep=False)
+        frame[variable] = values
+        return self.model.matrices_for(frame)
+
+    def _owners(self, name: str) -> list[str]:
+        return []
+
+
+def _number(variable: str, value: object) -> float:
+    if not isinstance(value, Real | np.bool_) or not isfinite(value):
+        raise InputError(f"{variable} must be set to a finite number, not {value!r}.")
+    return float(value)
+
+
+def _inward_step(values: Floats, observed: Floats) -> Floats:
+    """A small step toward the middle of the observed range, where transforms are defined."""
+    spread = observed.std() or 1.0
+    size = np.minimum(np.abs(values), spread)  # log(x) bends on the scale of x itself
+    size[size < 1e-9 * spread] = min(spread, 1.0)
+    size = np.maximum(_RELATIVE_STEP * size, 2**10 * np.spacing(np.abs(values)))
+    return np.where(2 * values < observed.min() + observed.max(), size, -size)

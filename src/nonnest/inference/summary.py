@@ -1,0 +1,128 @@
+"""Summaries of a fit and of its bootstrap."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nonnest.report.document import Document, Table, bound_headers, number
+
+if TYPE_CHECKING:
+    from nonnest.inference.bootstrap import Bootstrap
+    from nonnest.inference.fit import Fit
+    from nonnest.models.base import Model
+
+# A standard error that moves an index by this much spans most of the range of a probability.
+_FLAT = 2.0
+_COVARIANCES = {
+    "observed": "from the observed information",
+    "opg": "from the outer product of the scores",
+    "robust": "robust (sandwich)",
+}
+
+
+def summarise_fit(fit: Fit, alpha: float) -> Document:
+    """The facts of a fit, then its estimates by equation."""
+    if fit.converged:
+        headers, cells = estimate_cells(fit, alpha)
+    else:
+        headers = ["stopped at", ""]
+        cells = [
+            [number(value), "<- see status" if name in fit.maximum.columns else ""]
+            for name, value in zip(fit.param_names, fit.params, strict=True)
+        ]
+    blocks = [block for block in fit.model.equations if block.columns]
+    rows = [
+        [(block.name or "errors") if i == 0 else "", column, *cells[block.span.start + i]]
+        for block in blocks
+        for i, column in enumerate(block.columns)
+    ]
+    table = Table(["equation", "term", *headers], rows)
+    if not any(block.name for block in blocks):
+        table = Table(table.headers[1:], [row[1:] for row in rows])
+    facts = Table([], [*data_facts(fit), ("Outcomes", _outcome_counts(fit.model)), *fit_facts(fit)])
+    warning = [] if fit.converged else [f"There are no standard errors or tests. {fit.message}"]
+    return Document(fit.model.title, facts, *warning, table, *_notes(fit))
+
+
+def summarise_bootstrap(bootstrap: Bootstrap, alpha: float) -> Document:
+    numbers = np.column_stack([bootstrap.params, bootstrap.bse, bootstrap.conf_int(alpha)])
+    rows = [
+        [name, *map(number, row)] for name, row in zip(bootstrap.param_names, numbers, strict=True)
+    ]
+    units = "rows" if bootstrap.n_clusters is None else f"{bootstrap.n_clusters:,} clusters"
+    return Document(
+        f"Bootstrap of {units}: {len(bootstrap.draws):,} draws, seed {bootstrap.seed}",
+        Table(["parameter", "estimate", "std err", *bound_headers(alpha)], rows),
+        bootstrap.message,
+    )
+
+
+def estimate_cells(
+    fit: Any, alpha: float, statistic: str = "z"
+) -> tuple[list[str], list[list[str]]]:
+    """Headers, and for each parameter its estimate, standard error, test and interval."""
+    headers = ["estimate", "std err", statistic, f"P>|{statistic}|", *bound_headers(alpha)]
+    columns = fit.params, fit.bse, fit.tvalues, fit.pvalues, fit.conf_int(alpha)
+    return headers, [
+        [number(estimate), number(se), f"{ratio:.2f}", _pvalue(p), *map(number, interval)]
+        for estimate, se, ratio, p, interval in zip(*columns, strict=True)
+    ]
+
+
+def data_facts(fit: Any) -> Iterator[tuple[str, str]]:
+    """The formula, and the rows used and dropped."""
+    model, source = fit.model, fit.model.source
+    if source is not None:
+        yield "Formula", source.formula
+    observations = f"{fit.nobs:,.12g}"
+    if model.weights is not None:
+        observations += f" (weights on {model.n_rows:,} rows)"
+    if source is not None and source.n_dropped:
+        plural = "s" * (source.n_dropped > 1)
+        observations += f"; {source.n_dropped:,} incomplete row{plural} dropped"
+    yield "Observations", observations
+
+
+def fit_facts(fit: Any) -> Iterator[tuple[str, str]]:
+    """The status, the log-likelihood and the kind of standard errors."""
+    yield "Status", fit.status
+    yield "Log-likelihood", f"{fit.llf:.3f} (AIC {fit.aic:.2f}, BIC {fit.bic:.2f})"
+    if fit.penalty is not None:
+        yield "Penalty", f"{fit.penalty} (objective {fit.penalized_objective:.3f})"
+    if fit.converged and fit.clusters is not None:
+        yield "Standard errors", f"clustered ({fit.clusters.max() + 1:,} clusters)"
+    elif fit.converged:
+        yield "Standard errors", _COVARIANCES[fit.cov_type]
+
+
+def _outcome_counts(model: Model) -> str:
+    counts = np.bincount(model.y, model.weights, len(model.outcomes.names))
+    tallies = zip(model.outcomes.names, counts, strict=True)
+    return ", ".join(f"{name} ({count:,.12g})" for name, count in tallies)
+
+
+def _notes(fit: Fit) -> Iterator[str]:
+    if not fit.converged:
+        return
+    spreads = fit.bse * fit.model.likelihood.triangular_factor().diagonal()
+    if flat := [fit.param_names[j] for j in np.flatnonzero(spreads > _FLAT).tolist()]:
+        yield (
+            f"The likelihood is nearly flat in {', '.join(flat)}, as it is close to separation. "
+            "Wald statistics mislead there: use profile()."
+        )
+    if fit.model.specification.has_rho:
+        yield "The interval for rho is symmetric in atanh(rho)."
+    if fit.penalty is not None:
+        curvature = (
+            "The likelihood is not concave here, so standard errors include the penalty."
+            if fit.needs_penalty_curvature
+            else "Standard errors leave out the penalty."
+        )
+        yield f"{curvature} Near separation, profile() gives better intervals."
+
+
+def _pvalue(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -1,0 +1,211 @@
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import rdata
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from pandas.testing import assert_series_equal
+
+import cases
+import nonnest
+from nonnest._core import VARIANT
+from nonnest.cli.main import main
+
+CRISIS = Path(__file__).parents[2] / "examples" / "crisis.csv"
+GAME, PROBIT = "y ~ x1 | 0 + x2 | x3 | z1", "war ~ x1 + z1 + g"
+WRITERS = {
+    "csv": lambda frame, path: frame.to_csv(path, index=False),
+    "dta": lambda frame, path: frame.to_stata(path, write_index=False),
+    "xlsx": lambda frame, path: frame.to_excel(path, index=False),
+    "parquet": lambda frame, path: frame.to_parquet(path),
+    "rds": lambda frame, path: rdata.write_rds(
+        path, frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
+    ),
+}
+
+
+@pytest.fixture
+def data():
+    return pd.read_csv(CRISIS)
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs a command on a path or a frame, checks its status, and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, file, *arguments, status=0):
+        if isinstance(file, pd.DataFrame):
+            file.to_csv("data.csv", index=False)
+            file = "data.csv"
+        try:
+            actual = main([command, str(file), *arguments])
+        except SystemExit as stop:
+            actual = stop.code
+        out, err = capsys.readouterr()
+        assert actual == status, err
+        if status:
+            assert (out, err.count("\n")) == ("", 1)
+            return err
+        assert err == ""
+        return json.loads(out) if arguments[-1] == "--json" else out
+
+    return run
+
+
+def column(model, key):
+    return [parameter[key] for parameter in model["parameters"]]
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_every_format_gives_the_comparison_of_the_python_call(run, suffix):
+    war = cases.data("war1800.csv")
+    WRITERS[suffix](war, f"war.{suffix}")
+    formulas = {
+        "Strategic": "esc + war ~ s_wt_re1 + revis1 | 0 | regime1 | balanc + regime2",
+        "Selection": "esc + resist ~ s_wt_re1 + revis1 + regime1 | balanc + regime2",
+        "Probit": "war ~ balanc + peaceyrs",
+    }
+    complete = war.dropna(subset=["s_wt_re1", "revis1", "regime1", "balanc", "regime2", "peaceyrs"])
+    fits = [getattr(nonnest, kind).from_formula(f, complete).fit() for kind, f in formulas.items()]
+    expected = nonnest.compare(*fits, names=[kind.lower() for kind in formulas])
+    flags = [word for kind, f in formulas.items() for word in (f"--{kind.lower()}", f)]
+    result = run("compare", f"war.{suffix}", *flags, "--json")
+    assert result["rows"]["dropped"] == len(war) - len(complete) > 0
+    for model, fit in zip(result["models"], fits, strict=True):
+        assert column(model, "name") == list(fit.param_names)
+        assert_allclose(column(model, "estimate"), fit.params, rtol=1e-6)
+    for actual, pair in zip(result["comparison"]["pairs"], expected.pairs, strict=True):
+        assert_series_equal(pd.Series(actual), pd.Series(pair), rtol=1e-6)
+
+
+def test_fits_match_statsmodels(run, data):
+    models = run("fit", CRISIS, "--probit", PROBIT, "--linear", "x4 ~ x1*d", "--json")["models"]
+    peers = smf.probit(PROBIT, data).fit(disp=False), smf.ols("x4 ~ x1*d", data).fit()
+    for model, peer in zip(models, peers, strict=True):
+        assert_allclose(column(model, "estimate"), peer.params[column(model, "name")], rtol=1e-6)
+        assert_allclose(column(model, "se"), peer.bse[column(model, "name")], rtol=1e-6)
+
+
+def test_all_models_use_the_same_rows(run, data):
+    data.loc[:2, "x2"] = data.loc[2:3, "g"] = None
+    data.loc[data.index[data.a == 1][-1], "r"] = None
+    flags = "--strategic", GAME.replace("y", "a + r"), "--probit", PROBIT
+    assert "900 rows read, 895 used, 5 dropped" in run("compare", data, *flags)
+    assert [model["nobs"] for model in run("fit", data, *flags, "--json")["models"]] == [895] * 2
+
+
+def test_options_reach_their_own_models(run, data):
+    data = data.assign(w=1 + data.d, dyad=data.index // 9)
+    flags = ["--link", "logit", "--weights", "w", "--cluster", "dyad", "--bootstrap", "20"]
+    flags += ["--strategic", GAME, "--scale", "0 + z2 | 0 + x4", "--seed", "1", "--name", "scaled"]
+    flags += ["--strategic", GAME, "--link", "probit", "--errors", "private", "--penalty", "logf"]
+    flags += ["--strategic", "war ~ x1 | 0 | 0 | z1", "--leaf", "war", "--fixed", "u14=-0.5"]
+    build = nonnest.Strategic.from_formula
+    fits = [
+        build(GAME, data, "w", link="logit", scale="0 + z2 | 0 + x4").fit(cluster="dyad"),
+        build(GAME, data, "w", errors="private").fit(cluster="dyad", penalty="logf"),
+        build("war ~ x1 | 0 | 0 | z1", data, "w", link="logit", outcome=2, fixed={"u14": -0.5}).fit(
+            cluster="dyad"
+        ),
+    ]
+    models = run("fit", data, *flags, "--json")["models"]
+    assert [model["name"] for model in models] == ["scaled", "strategic 2", "strategic 3"]
+    for model, fit in zip(models, fits, strict=True):
+        assert_allclose(column(model, "se"), fit.bse)
+    assert_allclose(column(models[0], "bootstrap_se"), fits[0].bootstrap(20, seed=1).bse)
+
+
+def test_each_order_finds_its_outcome(run, data):
+    labelled = data.assign(
+        y=data.y.map({0: "quiet", 1: "give in", 2: "fight"}), war=data.war.map({0: 9, 1: 5})
+    )
+    flags = "--strategic", GAME, "--probit", PROBIT, "--logit", "a ~ x1"
+    assert "--order" in run("fit", labelled, *flags, status=1)
+    orders = "--order", "quiet, give in, fight", "--order", "9,5"
+    assert run("fit", labelled, *flags, *orders, "--json") == run("fit", data, *flags, "--json")
+
+
+def test_a_fit_without_a_maximum_is_reported_as_such(run):
+    [model] = run("fit", CRISIS, "--probit", "war ~ x1 + a", "--json")["models"]
+    assert model["status"] == "separation"
+    assert column(model, "se") == [None] * 3
+    assert "separation" in run("fit", CRISIS, "--probit", "war ~ x1 + a", "--markdown")
+
+
+def test_files_are_written_beside_the_text(run):
+    files = {"json": "o.json", "csv": "o.csv", "latex": "o.tex", "html": "o.html", "plot": "o.svg"}
+    flags = [word for style, name in files.items() for word in (f"--{style}", name)]
+    assert "probit" in run("compare", CRISIS, "--strategic", GAME, "--probit", PROBIT, *flags)
+    assert sorted(path.name for path in Path().iterdir()) == sorted(files.values())
+    [pair] = json.loads(Path("o.json").read_text())["comparison"]["pairs"]
+    assert_allclose(pd.read_csv("o.csv").pvalue, pair["pvalue"])
+    run("fit", CRISIS, "--probit", PROBIT, "--plot", "curve.png", "--along", "z1")
+    assert Path("curve.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_spreadsheet_reads_names_as_text(run, data):
+    text = run("fit", data.rename(columns={"x1": "=A1"}), "--probit", "war ~ `=A1`", "--csv")
+    frame = pd.read_csv(io.StringIO(text))
+    assert frame.name.tolist() == ["Intercept", "'=A1"]
+    assert frame.estimate.dtype == np.float64
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ([], 1, "Give a model"),
+        (["--probit", "war ~ x11"], 1, "Did you mean 'x1'"),
+        (["--probit", "war"], 1, "takes a formula"),
+        (["--probit", "war ~ open('made', 'w')"], 1, "not allowed"),
+        (["--strategic", GAME, "--scale", "open('made', 'w')"], 1, "not allowed"),
+        (["--probit", "war ~ stray"], 1, "'about 3' (row 7)"),
+        (["--probit", "war ~ region"], 1, "'North.'"),
+        (["--probit", PROBIT, "--link", "logit"], 2, "not an option of --probit"),
+        (["--link", "logit", "--probit", PROBIT], 1, "None of the models"),
+        (["--probit", PROBIT, "--order", "a,b"], 1, "--order"),
+        (["--probit", PROBIT, "--seed", "1"], 1, "--bootstrap"),
+        (["--probit", PROBIT, "--csv", "data.csv"], 1, "is an input"),
+        (["--probit", PROBIT, "--csv", "o.csv", "--html", "absent/o.html"], 1, "folder"),
+        (["--probit", PROBIT, "--csv", "--json"], 1, "Only one"),
+    ],
+)
+def test_errors_take_one_line_and_leave_no_file(run, data, arguments, status, message):
+    data["stray"] = data.x1.astype(object).mask(data.index == 5, "about 3")
+    data["region"] = data.g.mask(data.index == 5, "North.")
+    assert message in run("fit", data, *arguments, status=status)
+    assert [path.name for path in Path().iterdir()] == ["data.csv"]
+
+
+def test_an_absent_file_is_named(run):
+    assert "absent.csv: No such file" in run("fit", "absent.csv", "--probit", PROBIT, status=1)
+
+
+def test_help_loads_no_heavy_library_and_version_names_the_instruction_set():
+    command = [sys.executable, "-X", "importtime", "-m", "nonnest"]
+    shown = subprocess.run([*command, "compare", "--help"], capture_output=True, text=True)
+    assert "examples:" in shown.stdout
+    assert "numpy" not in shown.stderr
+    shown = subprocess.run([*command, "--version"], capture_output=True, text=True)
+    assert f"instruction set: {VARIANT}" in shown.stdout
+
+
+def test_advice_names_flags_and_leaves_names_alone(run, data):
+    separated = data.assign(s=data.war * data.d)
+    model = ["--probit", "war ~ x1 + s", "--name", "link=probit"]
+    for output in ([], ["--markdown"], ["--json", "-"]):
+        text = run("fit", separated, *model, *output)
+        assert "--penalty firth" in text
+        assert "link=probit" in text
+    assert "--penalty firth" in run(
+        "fit", separated, *model, "--plot", "a.png", "--along", "x1", status=1
+    )
+    private = ["--strategic", GAME, "--errors", "private", "--link", "logit"]
+    assert "--errors private needs --link probit" in run("fit", CRISIS, *private, status=1)
+    assert "--jobs" in run("fit", CRISIS, *model, "--jobs", "0", status=2)

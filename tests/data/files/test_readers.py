@@ -1,0 +1,226 @@
+import gzip
+import shutil
+import subprocess
+import sys
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from nonnest.data.files.cells import MISSING
+from nonnest.data.files.readers import read_table
+from nonnest.errors import InputError
+
+CRISIS = pd.read_csv(Path(__file__).parents[3] / "examples" / "crisis.csv")[:40]
+DATA = CRISIS.assign(g=CRISIS.g.replace({"south": "süd, tief"}))
+WANTED = ["x1", "g", "r", "war"]
+TEXT = DATA.to_csv(index=False)
+HEADER, *LINES = TEXT.splitlines()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, wanted=WANTED, name="data.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / name, wanted, **options)
+
+    return read
+
+
+def assert_is_the_sample(frame):
+    actual = frame.reset_index(drop=True).astype({"g": str})
+    assert_frame_equal(actual, DATA[WANTED], check_dtype=False, check_exact=True)
+
+
+def lines(*rows):
+    return "\n".join(rows)
+
+
+SAVED = {
+    "plain": TEXT,
+    "bom": TEXT.encode("utf-8-sig"),
+    "utf-16": DATA.to_csv(index=False, sep="\t").encode("utf-16"),
+    "windows": TEXT.replace("\n", "\r\n").encode("cp1252"),
+    "old mac": TEXT.replace("\n", "\r"),
+    "one decomposed accent": TEXT.replace("ü", unicodedata.normalize("NFD", "ü"), 1),
+    "semicolons": DATA.to_csv(index=False, sep=";"),
+    "decimal commas": DATA.to_csv(index=False, sep=";", decimal=",", na_rep="."),
+    "quoted decimal commas": DATA.to_csv(index=False, decimal=","),
+    "as R writes": DATA.to_csv(quoting=2, na_rep="NA"),
+    "titles": lines("sep=,", '"Crises: x1, war', 'and more"', "", ",,,", TEXT),
+    "notes": lines(HEADER, *LINES[:3], "", "  ", "," * 11, *LINES[3:], "Source: ours" + "," * 11),
+    "padding": DATA.to_csv(index=False, sep="|", na_rep="NA").replace("|", " | "),
+    "capitals": lines(HEADER.upper(), *LINES),
+    "trailing separators": lines(HEADER, *(f"{line}," for line in LINES)),
+    "minus signs": TEXT.replace("-", "\N{MINUS SIGN}"),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_text_as_people_save_it(read, name):
+    assert_is_the_sample(read(SAVED[name]))
+
+
+def test_compressed_text_and_a_stated_code_page(read):
+    assert_is_the_sample(read(gzip.compress(TEXT.encode()), name="data.csv.gz"))
+    assert read("y,g\n1,юг".encode("cp1251"), ["g"], encoding="cp1251").g.tolist() == ["юг"]
+
+
+def test_rows_keep_the_files_numbers_and_only_blank_ones_vanish(read):
+    frame = read("Title\n\nid,y,x\n1,1,2\n\n2,,\n,,\n3,5,6\n", ["y", "x"])
+    assert frame.index.tolist() == [4, 6, 8]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("x;z\n1.500;0,5\n12;1", {}, [1500, 12]),
+        ('x,z\n"1,500",0.5\n12,1', {}, [1500, 12]),
+        ("x;z\n1,500;1\n12;1", {}, [1.5, 12]),
+        ("x;z\n1.500;1\n12;1", {"decimal": "."}, [1.5, 12]),
+        ("x;z\n1 500,5;1\n1'200;1", {}, [1500.5, 1200]),
+        ("x,z\nTRUE,1\n,1\n false ,1", {}, [1, np.nan, 0]),
+        ("x,z\n-99,1\n.a,1\n3,1", {"missing": MISSING | {"-99"}}, [np.nan, np.nan, 3]),
+        pytest.param(
+            "x,z\n0.000000000000000000012345,1",
+            {},
+            [1.2345e-20],
+            marks=pytest.mark.xfail(
+                pd.__version__ < "3.1",
+                reason="older pandas reads 17 digits, leading zeros included",
+            ),
+        ),
+    ],
+)
+def test_numbers(read, text, options, expected):
+    np.testing.assert_array_equal(read(text, ["x"], **options).x.astype(float), expected)
+
+
+def test_labels_that_look_missing(read):
+    text = "y,g\n1,None\n0,NA"
+    assert read(text, ["y", "g"]).g.isna().tolist() == [False, True]
+    assert read(text, ["y", "g"], missing=MISSING - {"NA"}).g.tolist() == ["None", "NA"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("y,x\n", "no rows"),
+        ("Title\ny,xx\n1,2", "Did you mean 'xx'"),
+        ("y,x,x\n1,2,3", "2 columns named 'x'"),
+        ("y,g,x\n1,a,2\n1,a,b,2\n0,a,3", "Row 3 has 4 fields"),
+        ("y,g,x,z\n1,a,2,1\n1,2,1\n0,a,3,1", "Row 3 has 3 fields"),
+        ('y\tx\n"1"\t1\t2\n"2"\t0\t3', "Row 2 has 3 fields"),
+        ("y;x\n1;1.500\n0;12", "--decimal"),
+        ("y\tx\n1\t1,500\n0\t12", "--decimal"),
+        ("id,y,x\na,1,2\nb,3,4\nTotal,4,6", "'Total'"),
+        ('y,x\n1,"2\n0,3', "Cannot read"),
+        (bytes(range(32)) * 9, "does not look like text"),
+    ],
+)
+def test_damaged_or_ambiguous_text_is_refused(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content, ["y", "x"])
+
+
+@pytest.mark.parametrize("suffix", ["dta", "xlsx", "parquet", "rds", "rda"])
+def test_a_damaged_file_is_refused(read, suffix):
+    with pytest.raises(InputError, match=f"data.{suffix}: Cannot read"):
+        read(TEXT, name=f"data.{suffix}")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "module", "extra"),
+    [
+        ("xlsx", "python_calamine", "excel"),
+        ("parquet", "pyarrow.parquet", "parquet"),
+        ("rds", "rdata", "r"),
+    ],
+)
+def test_an_absent_library_names_its_extra(read, monkeypatch, suffix, module, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImportError, match=rf'pip install "nonnest\[{extra}\]"'):
+        read(TEXT, name=f"data.{suffix}")
+
+
+def test_a_workbook_with_notes_titles_and_numbers_as_text(tmp_path):
+    path = tmp_path / "book.XLSX"
+    typed = DATA.astype(object).fillna("NA").rename(columns={"x1": " x1 "})
+    typed.iloc[2, 0] = f" {typed.iloc[2, 0]}"
+    with pd.ExcelWriter(path, engine="openpyxl") as book:
+        pd.DataFrame({"Notes": ["x1", "war"]}).to_excel(book, sheet_name="About")
+        typed.to_excel(book, sheet_name="Data", startrow=3, startcol=1, index=False)
+        book.sheets["Data"]["B1"], book.sheets["Data"]["B50"] = "Crises", "Source: ours"
+    assert_is_the_sample(read_table(path, WANTED))
+
+
+def test_one_of_several_r_objects_must_be_chosen(tmp_path):
+    import rdata
+
+    path, frame = tmp_path / "all.RData", DATA.astype({"g": "category"})
+    rdata.write_rda(path, {"old": frame[:5], "new": frame, "n": np.arange(3.0)})
+    with pytest.raises(InputError, match="--sheet"):
+        read_table(path, WANTED)
+    assert_is_the_sample(read_table(path, WANTED, sheet="new"))
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
+def test_a_workspace_that_r_saved(tmp_path):
+    script = """
+        d <- data.frame(g = ordered(c("lo", NA, "hi"), c("lo", "hi")), b = c(TRUE, NA, FALSE))
+        d$z <- scale(1:3); d$m <- matrix(1:6, 3); class(d) <- c("tbl_df", "tbl", "data.frame")
+        f <- function(x) x; fit <- lm(dist ~ speed, data = cars)
+        save(f, d, fit, file = "all.rda")"""
+    subprocess.run(["Rscript", "-"], input=script, text=True, cwd=tmp_path, check=True)
+    frame = read_table(tmp_path / "all.rda", ["g", "b", "z"])
+    assert frame.g.cat.ordered
+    assert frame.g.cat.codes.tolist() == [0, -1, 1]
+    assert frame.b.isna().tolist() == [False, True, False]
+    assert frame.z.tolist() == [-1, 0, 1]
+
+
+def test_statas_value_labels(tmp_path):
+    labels = {
+        "y": {1: "quiet", 2: "give in", 3: "fight"},
+        "encoded": {1: "fight", 2: "give in", 3: "quiet"},
+        "age": {3: "3 or older"},
+    }
+    codes = pd.DataFrame(dict.fromkeys(labels, (3, 1, 2))).assign(text=["a", "", "b"])
+    codes.to_stata(tmp_path / "data.dta", value_labels=labels)
+    frame = read_table(tmp_path / "data.dta", list(codes))
+    assert frame.y.cat.ordered
+    assert frame.y.tolist() == ["fight", "quiet", "give in"]
+    assert not frame.encoded.cat.ordered
+    assert frame.age.tolist() == [3, 1, 2]
+    assert frame.text.isna().tolist() == [False, True, False]
+
+
+def test_statas_labels_may_repeat_and_one_or_two_is_no_order(tmp_path):
+    labels = {
+        "state": {255: "Germany", 260: "Germany", 2: "USA"},
+        "survey": {1: "yes", 2: "no"},
+        "dummy": {0: "peace", 1: "attack"},
+    }
+    codes = pd.DataFrame({"state": [260, 2, 255], "survey": [1, 2, np.nan], "dummy": [0, 1, 1]})
+    codes.to_stata(tmp_path / "data.dta", value_labels=labels)
+    frame = read_table(tmp_path / "data.dta", ["dummy", "survey", "state"])
+    assert frame.state.tolist() == ["Germany (260)", "USA (2)", "Germany (255)"]
+    assert frame.survey.cat.codes.tolist() == [0, 1, -1]
+    assert (frame.survey.cat.ordered, frame.dummy.cat.ordered) == (False, True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_a_file_of_several_chunks(read, encoding):
+    rows = [f'{number},"a,\r\nb",{number % 7}' for number in range(40_000)]
+    rows[-1] = "39999,süd,1"
+    frame = read("\r\n".join(["Title", "x,g,y", *rows, "", ""]).encode(encoding), ["x", "g", "y"])
+    np.testing.assert_array_equal(frame.x, np.arange(40_000))
+    assert frame.y.dtype.kind == "i"
+    assert frame.g.iloc[-1] == "süd"
+    rows[30_000] = "1,2"
+    with pytest.raises(InputError, match="Row 30002 has 2 fields"):
+        read("\r\n".join(["x,g,y", *rows]).encode(encoding), ["x", "y"])
