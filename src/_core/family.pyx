@@ -8,6 +8,7 @@ from libc.string cimport memcpy
 
 from nonnest._core.layout cimport *
 from nonnest._core.space cimport free_rows, require_rows
+from nonnest._core.steps cimport *
 
 cdef const Kernels* kernels = active_kernels()
 

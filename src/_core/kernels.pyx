@@ -10,6 +10,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from nonnest._core.layout cimport *
+from nonnest._core.steps cimport *
 
 cdef Kernels table
 

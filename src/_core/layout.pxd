@@ -5,6 +5,8 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
+from nonnest._core.steps cimport ROWS_PER_STEP, Step
+
 cdef enum:
     LANES = 8  # Doubles in the widest vector. A tile's rows are padded to a multiple of it.
     TILE = 128  # Rows worked on at once: a model's temporaries then stay in the first cache.
@@ -21,26 +23,6 @@ cdef enum Kind:
     SELECTION
     CRISIS
     TAPE
-
-cdef enum Operation:
-    INDEX
-    CONSTANT
-    ADD
-    SUBTRACT
-    MULTIPLY
-    EXP
-    RSQRT
-    CDF
-    MOVE
-
-cdef struct Step:
-    Operation operation
-    int a, b  # The steps that it reads. For INDEX, a is the index.
-    double constant
-    uint64_t first_leaves, second_leaves
-
-cdef enum:
-    ROWS_PER_STEP = 7
 
 cdef enum Transform:
     # How an equation's parameter follows from its index. Every transform but the identity
