@@ -1,12 +1,23 @@
 """Running batches of work over joblib, with a progress bar."""
 
-from collections.abc import Callable, Iterable, Iterator
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from nonnest.errors import InputError
+from nonnest.errors import InputError, option
 
-Result = TypeVar("Result")
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
+
+TaskT = TypeVar("TaskT")
+ResultT = TypeVar("ResultT")
+
+_BLAS_LOCK = threading.Lock()
 
 
 def count_workers(n_jobs: int | None) -> int:
@@ -15,38 +26,69 @@ def count_workers(n_jobs: int | None) -> int:
 
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(
-            f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}."
+            f"{option('n_jobs')} must be a number of workers, or -1 for all cores, not {n_jobs!r}."
         )
     return effective_n_jobs(n_jobs)
 
 
 def run_tasks(
-    work: Callable[[Any], Result],
-    tasks: Iterable[Any],
+    work: Callable[[TaskT], ResultT],
+    tasks: Iterable[TaskT],
     *,
     n_jobs: int | None,
     total: int,
-    size: Callable[[Result], int],
+    size: Callable[[ResultT], int],
     progress: bool | None = None,
     label: str = "",
     prefer: str = "threads",
-) -> Iterator[Result]:
-    """Yield `work(task)` for each task, as it finishes.
+) -> Generator[ResultT, None, None]:
+    """Yield `work(task)` for each task, as it finishes. Closing the generator stops the workers.
 
     The bar counts `size(result)` toward `total`; by default it shows only at a terminal.
     `prefer` is a hint, so that a backend chosen with `joblib.parallel_config` wins.
     """
     from joblib import Parallel, delayed
-    from threadpoolctl import threadpool_limits
     from tqdm import tqdm
 
     count_workers(n_jobs)
     pool = Parallel(n_jobs=n_jobs, prefer=prefer, batch_size=1, return_as="generator_unordered")
     hidden = None if progress is None else not progress
-    with (
-        threadpool_limits(1, user_api="blas"),
-        tqdm(total=total, desc=label, disable=hidden, leave=False) as bar,
-    ):
-        for result in pool(delayed(work)(task) for task in tasks):
-            bar.update(size(result))
-            yield result
+    _blas_libraries.cache_clear()  # another may have been loaded since the last run
+    with _one_blas_thread(), tqdm(total=total, desc=label, disable=hidden, leave=False) as bar:
+        results = pool(delayed(_run_task)(work, task) for task in tasks)
+        try:
+            for result in results:
+                bar.update(size(result))
+                yield result
+        finally:
+            # An exception makes joblib cancel what is left. Closing would too, but with a warning.
+            with suppress(InterruptedError):
+                results.throw(InterruptedError())
+
+
+def _run_task(work: Callable[[TaskT], ResultT], task: TaskT) -> ResultT:
+    # Threaded BLAS would add in another order, and make the last bits depend on the worker.
+    with _one_blas_thread():
+        return work(task)
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """Limit the BLAS libraries that now use several threads, and restore only those.
+
+    A limit may hold for the whole process. Restoring one that another thread had set would then
+    keep it for good.
+    """
+    libraries = _blas_libraries()
+    with ExitStack() as stack:
+        with _BLAS_LOCK:
+            paths = [lib.filepath for lib in libraries.lib_controllers if lib.num_threads != 1]
+            stack.enter_context(libraries.select(filepath=paths).limit(limits=1))
+        yield
+
+
+@cache
+def _blas_libraries() -> ThreadpoolController:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

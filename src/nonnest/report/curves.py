@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nonnest._optional import require
-from nonnest.errors import InputError, check_choice
+from nonnest.errors import InputError
 from nonnest.report.figure import plain
-from nonnest.study.summary import setting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from nonnest.study.results import Study
-
-Rows = Sequence[dict[str, Any]]
+Row = Mapping[str, float | str]
+Rows = Sequence[Row]
 MAX_PANELS = 48
 _PANELS_ACROSS = 4
 _LEGEND_INCHES = 1.6
@@ -27,28 +25,9 @@ _TITLE_LETTERS = 36
 _STYLES = {"power": "-", "wrong": "--"}
 
 
-def plot_study(
-    study: Study,
-    ax: Axes | None,
-    x: str | None,
-    *,
-    rival: str | None = None,
-    test: str | None = None,
-    level: float = 0.95,
-    **options: Any,
-) -> Axes:
-    rule = {name: options.pop(name) for name in study.rule()._fields if name in options}
-    cells = [study.cells[index] for index in study.find_cells(options)]
-    varying = [name for name in cells[0] if len({cell[name] for cell in cells}) > 1]
-    x = x or next(iter(varying), "n")
-    check_choice("x", x, cells[0])
-    rows = [row for row in study.rows(level, **rule) if options.items() <= row.items()]
-    for name, wanted in {"rival": rival, "test": test}.items():
-        if wanted is not None:
-            check_choice(name, wanted, {row[name]: None for row in rows})
-            rows = [row for row in rows if row[name] == wanted]
-
-    facets = ["rival", *(name for name in varying if name != x)]
+def plot_curves(rows: Rows, x: str, settings: Sequence[str], ax: Axes | None) -> Axes:
+    """Draw a study's rows against `x`, with a panel for each rival and each value of `settings`."""
+    facets = ["rival", *settings]
     if ax is None:
         panels, series = _groups(rows, facets), ["test"]
         axes = _make_panels(len(panels), len(_groups(rows, ["rival"])))
@@ -58,23 +37,28 @@ def plot_study(
     for panel, (title, shown) in zip(axes, panels.items(), strict=True):
         for label, curve in _groups(shown, series).items():
             _draw_curve(panel, sorted(curve, key=lambda row: row[x]), x, label, colours[label])
-        _label_panel(panel, title, x, sorted({row[x] for row in shown}))
+        _label_panel(panel, title, x, np.unique([row[x] for row in shown]).tolist())
     _add_legend(axes[0], colours, "published" in rows[0], outside=ax is None)
     return axes[0]
 
 
-def _groups(rows: Rows, names: Sequence[str]) -> dict[str, Rows]:
-    groups: dict[str, Any] = {}
+def setting(value: float | str) -> str:
+    """A value of the grid, as tables and plots write it."""
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _groups(rows: Rows, names: Sequence[str]) -> Mapping[str, Rows]:
+    groups: dict[str, list[Row]] = {}
     for row in rows:
         words = [_describe(name, row[name]) for name in names]
         groups.setdefault(", ".join(words), []).append(row)
     return groups
 
 
-def _describe(name: str, value: Any) -> str:
+def _describe(name: str, value: float | str) -> str:
     if name == "rival":
         return f"against {value}"
-    return value if name == "test" else f"{name} = {setting(value)}"
+    return str(value) if name == "test" else f"{name} = {setting(value)}"
 
 
 def _make_panels(count: int, n_rivals: int) -> list[Axes]:
@@ -82,7 +66,7 @@ def _make_panels(count: int, n_rivals: int) -> list[Axes]:
     if count > MAX_PANELS:
         raise InputError(
             f"The plot would have {count} panels, and the limit is {MAX_PANELS}. Use a "
-            "smaller grid; or, from Python, pick cells or a rival, as in plot(error_sd=1)."
+            "smaller grid, or plot some of its cells."
         )
     across = min(count // n_rivals if count > n_rivals else count, _PANELS_ACROSS)
     down = -(-count // across)
@@ -132,7 +116,7 @@ def _in_lines(title: str) -> str:
 def _add_legend(ax: Axes, colours: dict[str, str], published: bool, outside: bool) -> None:
     from matplotlib.lines import Line2D
 
-    keys: dict[str, dict[str, Any]] = {
+    keys: dict[str, dict] = {
         "power": {"linestyle": _STYLES["power"]},
         "wrong choice": {"linestyle": _STYLES["wrong"]},
     }

@@ -15,7 +15,7 @@ from nonnest.models.base import Model
 from nonnest.study import matching
 from nonnest.study.design import OUTCOME, Process
 from nonnest.study.distributions import Columns
-from nonnest.study.entries import Entry, response_columns
+from nonnest.study.entries import Entry, paired_rows, response_columns
 from nonnest.study.members import Classes, Compiled, Member, with_rows
 from nonnest.study.populations import Pool, Population, Samples
 from nonnest.study.scripted import Squares, UserModel
@@ -171,7 +171,7 @@ def _codes(truth: Entry, entry: Entry, outcomes: Outcomes | None, asked: Any) ->
 
     codes = None
     if truth.model and not truth.outline and not entry.outline:
-        true_rows, rows = matching.paired_rows(truth, entry)
+        true_rows, rows = paired_rows(truth, entry)
         codes = matching.observed_codes(truth.model.y[true_rows], entry.model.y[rows], count)
     data_decide = truth.fit and entry.fit and entry.rows is not None
     if not covers(codes) and not data_decide:

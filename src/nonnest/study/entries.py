@@ -16,7 +16,7 @@ from nonnest.models.least_squares import Curve, LeastSquares
 from nonnest.outline import Outline
 from nonnest.study.design import OUTCOME
 from nonnest.study.distributions import Columns, JointDistribution
-from nonnest.study.matching import observed_codes, paired_rows, shared_rows
+from nonnest.study.matching import observed_codes, shared_rows
 from nonnest.study.populations import Described, Pool, Population, UserDrawn, columns_of
 from nonnest.study.terms import own_matrices, vectors_of
 
@@ -80,6 +80,14 @@ def read_population(entries: Sequence[Entry], regressors: Any, correlation: Any)
         "regressors must be a dict of distributions, a data frame or a function (rng, n), "
         f"not {type(regressors).__name__}."
     )
+
+
+def paired_rows(truth: Entry, entry: Entry) -> tuple[Integers, Integers]:
+    """The same rows in each of two models: those that the study resamples, or else all."""
+    if truth.rows is not None and entry.rows is not None:
+        return truth.rows, entry.rows
+    rows = shared_rows({truth.name: truth.model, entry.name: entry.model})
+    return rows[truth.name], rows[entry.name]
 
 
 def response_columns(entries: Sequence[Entry], is_coded: bool) -> Columns:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from nonnest._typing import Integers
 from nonnest.errors import InputError, check_choice, check_count
 from nonnest.families.outcomes import Outcomes
 from nonnest.study.members import Classes, Compiled, Member
-
-if TYPE_CHECKING:
-    from nonnest.study.entries import Entry
 
 
 def shared_rows(models: Mapping[str, Any]) -> dict[str, Integers]:
@@ -37,14 +34,6 @@ def shared_rows(models: Mapping[str, Any]) -> dict[str, Integers]:
     if common.empty:
         raise InputError("The models have no rows in common. Fit them all to the same data frame.")
     return {name: key.get_indexer(common) for name, key in zip(models, keys, strict=True)}
-
-
-def paired_rows(truth: Entry, entry: Entry) -> tuple[Integers, Integers]:
-    """The same rows in each of two models: those that the study resamples, or else all."""
-    if truth.rows is not None and entry.rows is not None:
-        return truth.rows, entry.rows
-    rows = shared_rows({truth.name: truth.model, entry.name: entry.model})
-    return rows[truth.name], rows[entry.name]
 
 
 def observed_codes(truth: Integers, own: Integers, n_outcomes: int) -> Classes | None:

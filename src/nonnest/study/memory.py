@@ -1,28 +1,32 @@
 """Memory: refusing a study that cannot fit, and reusing pages from block to block."""
 
-import ctypes
 import os
-import platform
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import numpy as np
 
 from nonnest.errors import InputError
 from nonnest.study.streams import BLOCK_ROWS
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+# glibc takes requests below 128 KiB from its heap, and adapts to those of up to 32 MiB.
+_SMALL_BYTES, _LARGE_BYTES = 120_000, 31 * 2**20
 
 
-def keep_freed_pages() -> None:
-    """Stop glibc from handing back each block's memory, only to fault it in for the next.
+@contextmanager
+def reused_pages() -> Iterator[None]:
+    """Keep malloc from handing back each block's memory, only to fault it in for the next.
 
-    These are the thresholds that it reaches by itself after freeing one large array. Dask's
-    workers pin them low, which makes a study several times slower.
+    No setting is changed. glibc keeps freed memory by itself once it has seen one large array.
+    Where its thresholds are fixed, as on Dask's workers, a piece held at the top of the heap keeps
+    the room below it.
     """
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-        mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+    np.empty(_LARGE_BYTES, np.uint8)
+    pieces = [np.empty(_SMALL_BYTES, np.uint8) for _ in range(_LARGE_BYTES // _SMALL_BYTES)]
+    pieces = [max(pieces, key=lambda piece: piece.__array_interface__["data"])]
+    yield
 
 
 def available_bytes() -> float:

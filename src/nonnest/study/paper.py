@@ -11,6 +11,7 @@ from nonnest.outline import Outline
 from nonnest.study.pairs import Rule
 from nonnest.study.power import power
 from nonnest.study.results import Study
+from nonnest.study.summary import summarise_replication
 from nonnest.study.tallies import Row
 
 if TYPE_CHECKING:
@@ -33,9 +34,7 @@ class Replication(Study):
 
     def summary(self, **rule: Any) -> Document:
         """Tables 1 and 2, beside the published figures."""
-        from nonnest.study.summary import summarise_replication
-
-        return summarise_replication(self, rule)
+        return summarise_replication(self._findings(rule))
 
 
 def replicate(

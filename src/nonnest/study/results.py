@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nonnest.errors import InputError, check_choice, check_count, check_share, suggestion
+from nonnest.report.curves import plot_curves
 from nonnest.study import checkpoint, fingerprint, pairs, tallies
 from nonnest.study.ledger import Ledger
+from nonnest.study.summary import Findings, summarise_study
 from nonnest.study.tallies import Row
 
 if TYPE_CHECKING:
@@ -212,15 +214,28 @@ class Study:
         There is a panel for each rival and each other setting, unless `ax` is given. The options
         are `rival`, `test`, `level`, a `rule` and `where`. It returns the first panel's axes.
         """
-        from nonnest.report.curves import plot_study
-
-        return plot_study(self, ax, x, **options)
+        rule = {name: options.pop(name) for name in pairs.Rule._fields if name in options}
+        rows = self.rows(options.pop("level", 0.95), **rule)
+        for name in ("rival", "test"):
+            if (wanted := options.pop(name, None)) is not None:
+                check_choice(name, wanted, {row[name]: None for row in rows})
+                rows = [row for row in rows if row[name] == wanted]
+        cells = [self.cells[index] for index in self.find_cells(options)]
+        varying = [name for name in cells[0] if len({cell[name] for cell in cells}) > 1]
+        x = x or next(iter(varying), "n")
+        check_choice("x", x, cells[0])
+        rows = [row for row in rows if options.items() <= row.items()]
+        return plot_curves(rows, x, [name for name in varying if name != x], ax)
 
     def summary(self, **rule: Any) -> Document:
         """The main figures, as a table with notes."""
-        from nonnest.study.summary import summarise_study
+        return summarise_study(self._findings(rule))
 
-        return summarise_study(self, rule)
+    def _findings(self, rule: dict[str, Any]) -> Findings:
+        rows, axes = self.rows(**rule), list(self.cells[0])
+        return Findings(
+            self.header, axes, self.rule(**rule), rows, self.failure_rows(), self.n_finished
+        )
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any
+from functools import partial
 
 from nonnest._parallel import count_workers, run_tasks
 from nonnest.study.design import Cell, Design, Finished, Task
 from nonnest.study.ledger import Ledger
-from nonnest.study.memory import keep_freed_pages
+from nonnest.study.memory import reused_pages
 from nonnest.study.streams import block_size
 
 TASK_SECONDS = 0.1
@@ -57,7 +55,7 @@ class Runner:
         workers = count_workers(self.n_jobs)
         seconds = sum(self.pace.estimate(gap.cell.n) * len(gap.replications) for gap in gaps)
         crowded = workers > _MOST_THREADS and seconds > _MOST_THREADS * _PROCESS_START_SECONDS
-        results: Any = run_tasks(
+        results = run_tasks(
             partial(_work, self.design, self.seed),
             self._split(gaps, workers),
             n_jobs=self.n_jobs,
@@ -67,9 +65,7 @@ class Runner:
             label="Replications",
             prefer="threads" if self.design.is_compiled and not crowded else "processes",
         )
-        with warnings.catch_warnings(), closing(results):
-            # Once a run is stopped, joblib's advice to submit fewer tasks is beside the point.
-            warnings.filterwarnings("ignore", ".*adjusting the input task iterator")
+        with closing(results):
             for index, records, spent in results:
                 ledger.add(index, records)
                 ledger.add_seconds(spent)
@@ -96,14 +92,5 @@ class Runner:
 
 
 def _work(design: Design, seed: int, task: Task) -> Finished:
-    # Threaded BLAS would add in another order, and make the last bits depend on the worker.
-    with _prepare_process().limit(limits=1, user_api="blas"):
+    with reused_pages():
         return design.run(seed, task)
-
-
-@cache
-def _prepare_process() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    keep_freed_pages()
-    return ThreadpoolController()

@@ -5,25 +5,36 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import isnan
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
+from nonnest.report.curves import setting
 from nonnest.report.document import Document, Table
-
-if TYPE_CHECKING:
-    from nonnest.study.results import Study
+from nonnest.study.pairs import Rule
+from nonnest.study.tallies import Row
 
 _CORRECTIONS = {"bic": "the Schwarz correction", "aic": "the Akaike correction", "none": "none"}
 _SHARES = ("power", "mc_se", "wrong", "neither", "failed")
 
 
-def summarise_study(study: Study, changes: dict[str, Any]) -> Document:
-    design, rule, axes = study.design, study.rule(**changes), list(study.cells[0])
+class Findings(NamedTuple):
+    """What a summary is written from. `axes` are the names of the grid's settings."""
+
+    header: dict[str, Any]
+    axes: list[str]
+    rule: Rule
+    rows: list[Row]
+    failure_rows: list[Row]
+    n_finished: int
+
+
+def summarise_study(study: Findings) -> Document:
+    design, rule, axes = study.header["design"], study.rule, study.axes
     first = design["models"][0]["name"]
     sides = "two-sided" if rule.alternative == "two-sided" else f"one-sided ({rule.alternative})"
     return Document(
         f"Power study: {first} against its rivals, with {design['truth']['name']} true",
         *_progress(study),
-        _table(study.rows(**changes), ["rival", *axes, "test"], _SHARES),
+        _table(study.rows, ["rival", *axes, "test"], _SHARES),
         f"power is the share of usable replications in which the test chose {first}, wrong that "
         "in which it chose the rival, and mc_se the Monte Carlo error of power. failed is the "
         "share of all replications in which either fit failed.",
@@ -34,8 +45,8 @@ def summarise_study(study: Study, changes: dict[str, Any]) -> Document:
     )
 
 
-def summarise_replication(study: Study, changes: dict[str, Any]) -> Document:
-    rows, rule = study.rows(**changes), study.rule(**changes)
+def summarise_replication(study: Findings) -> Document:
+    rows, rule = study.rows, study.rule
     level = rule.alpha / 2 if rule.alternative == "two-sided" else rule.alpha
     blocks: list[str | Table] = []
     for number, rival in enumerate(("selection", "probit"), 1):
@@ -61,10 +72,6 @@ def summarise_replication(study: Study, changes: dict[str, Any]) -> Document:
     )
 
 
-def setting(value: float | str) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
-
-
 def _table(rows: list[dict[str, Any]], labels: list[str], shares: Sequence[str]) -> Table:
     cells = [
         [setting(row[name]) for name in labels]
@@ -74,29 +81,29 @@ def _table(rows: list[dict[str, Any]], labels: list[str], shares: Sequence[str])
     return Table([*labels, *shares], cells)
 
 
-def _progress(study: Study) -> Iterator[str]:
+def _progress(study: Findings) -> Iterator[str]:
     goals = study.header["replications"]
     count = f"{min(goals):,}" + (f" to {max(goals):,}" if max(goals) > min(goals) else "")
-    yield f"{count} replications a cell, from the seed {study.seed}."
-    if not study.complete:
+    yield f"{count} replications a cell, from the seed {study.header['design']['seed']}."
+    if study.n_finished < sum(goals):
         shard = study.header["shard"]
         yield (
-            f"Incomplete: {study.n_finished:,} of {study.n_planned:,} replications are here"
+            f"Incomplete: {study.n_finished:,} of {sum(goals):,} replications are here"
             + (f" (shard {shard[0]} of {shard[1]})." if shard else ".")
         )
 
 
-def _collapses(study: Study) -> Iterator[str]:
-    for pair in study.design["pairs"]:
+def _collapses(study: Findings) -> Iterator[str]:
+    for pair in study.header["design"]["pairs"]:
         if pair["collapsed_to"]:
             classes = " against ".join(f'"{name}"' for name in reversed(pair["collapsed_to"]))
             yield f"With {pair['rival']}, the outcome compared is {classes}."
 
 
-def _failures(study: Study) -> Iterator[str]:
+def _failures(study: Findings) -> Iterator[str]:
     counts: dict[str, Counter[str]] = {}
-    for row in study.failure_rows():
-        causes = {cause: row[cause] for cause in study.design["causes"][1:] if row[cause]}
+    for row in study.failure_rows:
+        causes = {cause: row[cause] for cause in study.header["design"]["causes"][1:] if row[cause]}
         counts.setdefault(row["model"], Counter()).update(causes)
     for model, causes_seen in counts.items():
         if causes_seen:
