@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg.lapack import dposv
 
 from nonnest._typing import Floats, Integers
-from nonnest.errors import InputError, check_choice
+from nonnest.errors import InputError, check_choice, option
 
 COV_TYPES = ("observed", "opg", "robust", "cluster")
 
@@ -15,12 +15,9 @@ def check_options(cov_type: str | None, cluster: object) -> str:
     if cov_type is None:
         return "observed" if cluster is None else "cluster"
     check_choice("cov_type", cov_type, COV_TYPES)
-    if cov_type == "cluster" and cluster is None:
-        raise InputError('cov_type="cluster" needs cluster=, which gives the group of each row.')
-    if cov_type != "cluster" and cluster is not None:
-        raise InputError(
-            f'cov_type="{cov_type}" does not use cluster=. Leave out one or the other.'
-        )
+    if (cov_type == "cluster") == (cluster is None):
+        advice = "needs {}, a label for each row" if cluster is None else "does not use {}"
+        raise InputError(f"{option('cov_type', cov_type)} {advice.format(option('cluster'))}.")
     return cov_type
 
 

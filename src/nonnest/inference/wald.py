@@ -2,16 +2,20 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import chdtrc, ndtri
 
 from nonnest._typing import Floats
 from nonnest.errors import InputError, check_share, suggestion
 from nonnest.inference.covariance import square_root
+
+# Text, a list of texts, a matrix R, or a pair (R, q) for R @ params = q.
+Hypothesis: TypeAlias = str | Iterable[str] | ArrayLike | tuple[ArrayLike, ArrayLike]
 
 _MAX_TEXT = 100_000
 _RANK_TOLERANCE = 1e-12
@@ -41,20 +45,13 @@ class WaldTest:
 
 
 def wald_test(
-    params: Floats,
-    cov: Floats,
-    names: Sequence[str],
-    hypothesis: Any,
-    jacobian: Floats | None = None,
+    params: Floats, cov: Floats, names: Sequence[str], hypothesis: Hypothesis, jacobian: Floats
 ) -> WaldTest:
-    """Test linear restrictions: text, a list of texts, a matrix R, or a pair (R, q) for Rb = q.
-
-    `cov` is the covariance of `params`, or of coordinates in which they have this `jacobian`.
-    """
+    """Test linear restrictions. `cov` is in coordinates in which `params` have this `jacobian`."""
     matrix, values = _restrictions(hypothesis, names)
     # Working in standard errors makes the rank independent of the regressors' units.
     sizes = np.sqrt(cov.diagonal())
-    loadings = (matrix if jacobian is None else matrix @ jacobian) * sizes
+    loadings = matrix @ jacobian * sizes
     lengths = np.linalg.norm(loadings, axis=1)
     if not lengths.all() or len(matrix) > len(params):
         raise InputError("hypothesis has an empty or redundant restriction. Leave it out.")
@@ -70,15 +67,13 @@ def wald_test(
     return WaldTest(statistic, float(chdtrc(len(matrix), statistic)), len(matrix))
 
 
-def _restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Floats, Floats]:
-    if isinstance(hypothesis, str):
-        hypothesis = [hypothesis]
-    texts = list(hypothesis) if np.iterable(hypothesis) else []
-    if texts and all(isinstance(text, str) for text in texts):
-        forms = np.array(_parse(", ".join(texts), names))
+def _restrictions(hypothesis: object, names: Sequence[str]) -> tuple[Floats, Floats]:
+    parts = list(hypothesis) if np.iterable(hypothesis) else []
+    if parts and all(isinstance(part, str) for part in parts):
+        forms = _parse(hypothesis if isinstance(hypothesis, str) else ", ".join(parts), names)
         return forms[:, :-1], -forms[:, -1]
-    is_pair = isinstance(hypothesis, tuple) and len(hypothesis) == 2 and np.iterable(hypothesis[0])
-    matrix, values = hypothesis if is_pair else (hypothesis, 0.0)
+    is_pair = isinstance(hypothesis, tuple) and len(parts) == 2 and np.iterable(parts[0])
+    matrix, values = parts if is_pair else (hypothesis, 0.0)
     try:
         matrix = np.atleast_2d(np.asarray_chkfinite(matrix, float))
         values = np.broadcast_to(np.asarray_chkfinite(values, float), len(matrix))
@@ -92,8 +87,11 @@ def _restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Floats, Floats
     )
 
 
-def _parse(text: str, names: Sequence[str]) -> list[Floats]:
-    """Each restriction as coefficients on (params, 1) whose sum is zero."""
+def _parse(text: str, names: Sequence[str]) -> Floats:
+    """A row for each restriction: coefficients on (params, 1) whose sum is zero.
+
+    formulaic's LinearConstraints cannot read "a = -1", "1e-3" or "a = b = 0", so Python parses.
+    """
     if len(text) > _MAX_TEXT:
         raise InputError(f"hypothesis can have at most {_MAX_TEXT:,} characters. Pass a matrix.")
     # Names such as "u11:g[T.a]" are not Python, so they give way to "_[position]".
@@ -120,7 +118,7 @@ def _parse(text: str, names: Sequence[str]) -> list[Floats]:
             f"Cannot read the hypothesis {text!r}. Write linear equations in the parameters, "
             f'separated by commas, such as "2 * {names[0]} = 1".'
         ) from None
-    return forms
+    return np.array(forms)
 
 
 def _linear(node: ast.expr, basis: Floats) -> Floats:
