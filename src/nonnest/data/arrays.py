@@ -1,11 +1,15 @@
 """The checks on the arrays that fill a model."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nonnest._typing import Floats, Integers
 from nonnest.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_PARAMS = 2000
 MAX_MAGNITUDE = 1e100  # Sums of squares of anything larger could overflow.
@@ -26,12 +30,12 @@ class Block(NamedTuple):
     span: slice
 
 
-def as_matrix(label: str, x: Any, n_rows: int | None = None) -> Named:
+def as_matrix(label: str, x: object, n_rows: int | None = None) -> Named:
     """Check a frame, matrix or vector of regressors. Unnamed columns become x1, x2, ..."""
     return check_finite(label, as_shaped(label, x, n_rows))
 
 
-def as_shaped(label: str, x: Any, n_rows: int | None) -> Named:
+def as_shaped(label: str, x: object, n_rows: int | None) -> Named:
     """All of `as_matrix` but the pass over the values."""
     values = _as_real(label, x.values if isinstance(x, Named) else x)
     if values.ndim == 1:
@@ -56,7 +60,7 @@ def check_finite(label: str, matrix: Named) -> Named:
     return matrix
 
 
-def as_weights(weights: Any, n_rows: int) -> Floats | None:
+def as_weights(weights: ArrayLike | None, n_rows: int) -> Floats | None:
     if weights is None:
         return None
     values = _as_vector("weights", _as_real("weights", weights)).copy()
@@ -72,10 +76,10 @@ def as_weights(weights: Any, n_rows: int) -> Floats | None:
     return values
 
 
-def as_codes(y: Any, n_outcomes: int, label: str = "y") -> Integers:
+def as_codes(y: ArrayLike, n_outcomes: int, label: str = "y") -> Integers:
     """Check outcomes coded 0 to n_outcomes - 1."""
     whole = type(y) is np.ndarray and y.dtype.kind in "biu"
-    values = _as_vector(label, y if whole else _as_real(label, y))
+    values = _as_vector(label, np.asarray(y) if whole else _as_real(label, y))
     with np.errstate(invalid="ignore"):
         codes = values.astype(np.intp)
     # Seen as unsigned, a negative code is a large one.
@@ -88,7 +92,7 @@ def as_codes(y: Any, n_outcomes: int, label: str = "y") -> Integers:
     return codes
 
 
-def check_row_order(*given: Any, known: Any = None) -> Any:
+def check_row_order(*given: Any, known: "pd.Index | None" = None) -> "pd.Index | None":
     """Arrays are matched by position, so pandas objects must not list their rows in two orders.
 
     Returns their index, or None. A check of later arguments takes it as `known`.
@@ -136,7 +140,7 @@ def list_matrices(new: Any, is_single: bool) -> list[Any]:
     return [part for part, shape in zip(new, shapes, strict=True) if shape and shape[-1]]
 
 
-def _as_real(label: str, given: Any) -> Floats:
+def _as_real(label: str, given: object) -> Floats:
     if type(given) is np.ndarray and given.dtype == np.float64 and given.flags.aligned:
         return given
     if np.ma.is_masked(given):
@@ -154,7 +158,7 @@ def _as_real(label: str, given: Any) -> Floats:
     )
 
 
-def _as_vector(label: str, values: Any) -> Any:
+def _as_vector(label: str, values: np.ndarray) -> np.ndarray:
     if values.ndim == 2 and values.shape[1] == 1:
         return values[:, 0]
     if values.ndim != 1:
@@ -162,11 +166,11 @@ def _as_vector(label: str, values: Any) -> Any:
     return values
 
 
-def _column_names(x: Any, width: int) -> tuple[str, ...]:
+def _column_names(x: object, width: int) -> tuple[str, ...]:
     if isinstance(x, Named):
         return tuple(x.names)
     if hasattr(x, "columns"):
         return tuple(map(str, x.columns))
-    if getattr(x, "name", None):
-        return (str(x.name),)
+    if name := getattr(x, "name", None):
+        return (str(name),)
     return tuple([f"x{j}" for j in range(1, width + 1)])

@@ -3,38 +3,28 @@
 import builtins
 import inspect
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from formulaic.parser.types import Factor
 from formulaic.transforms import TRANSFORMS
 
 from nonnest.data import syntax
+from nonnest.data.factors import Category
 from nonnest.data.frames import Frame, no_such_column
 from nonnest.errors import InputError, suggestion
 
-
-def _category(values: Any, *args: Any, **kwargs: Any) -> Any:
-    """C(), with whole numbers named alike whether or not a gap has made floats of them."""
-    if (
-        getattr(values, "dtype", None) == np.float64
-        and ((values % 1 == 0) & (abs(values) < 2**53)).all()
-    ):
-        values = values.astype(np.int64)
-    return TRANSFORMS["C"](values, *args, **kwargs)
-
-
 # Formulaic lacks the first three, and its exp10(x) is x**10.
 _ADDED = {"sqrt": np.sqrt, "log1p": np.log1p, "abs": np.abs, "exp10": partial(np.power, 10.0)}
-_BUILT_IN = TRANSFORMS | _ADDED | {"C": _category}
+_BUILT_IN = TRANSFORMS | _ADDED | {"C": Category}
 
 
-class Namespace(dict[str, Any]):
+class Namespace(dict[str, object]):
     """The functions and constants that a formula uses, as they were when it was read."""
 
-    def __init__(self, factors: Iterable[Any], table: Frame) -> None:
+    def __init__(self, factors: Iterable[Factor], table: Frame) -> None:
         scope = _caller_scope()
         for factor in factors:
             names = syntax.names_in(factor)
@@ -44,34 +34,35 @@ class Namespace(dict[str, Any]):
                 if name not in table.names:
                     self[name] = _constant(name, scope if syntax.is_code(factor) else None, table)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[Callable[..., "Namespace"], tuple[object]]:
         from joblib import wrap_non_picklable_objects
 
         # Plain pickle refuses modules, lambdas and local functions.
         return _restore, (wrap_non_picklable_objects(dict(self), keep_wrapper=False),)
 
 
-def _restore(values: dict[str, Any]) -> Namespace:
+def _restore(values: dict[str, object]) -> Namespace:
     namespace = Namespace.__new__(Namespace)
     namespace.update(values)
     return namespace
 
 
-def _function(name: str, scope: Mapping[str, Any]) -> Any:
+def _function(name: str, scope: Mapping[str, object]) -> object:
     for home in (scope, _BUILT_IN, vars(builtins)):
-        if callable(home.get(name)):
-            return home[name]
+        if callable(function := home.get(name)):
+            return Category if function is TRANSFORMS["C"] else function
     hint = " Write C() for a category." if name == "factor" else suggestion(name, _BUILT_IN)
     raise InputError(f"The formula calls {name}(), which is not defined.{hint}")
 
 
-def _constant(name: str, scope: Mapping[str, Any] | None, table: Frame) -> Any:
+def _constant(name: str, scope: Mapping[str, object] | None, table: Frame) -> object:
     known = {} if scope is None else ChainMap(dict(scope), _BUILT_IN, vars(builtins))
     if name not in known:
         raise no_such_column(name, table.names)
     value = known[name]
-    is_array = isinstance(value, np.ndarray | pd.Series | pd.DataFrame)
-    if is_array and value.shape[:1] == (len(table),):
+    if isinstance(value, np.ndarray | pd.Series | pd.DataFrame) and value.shape[:1] == (
+        len(table),
+    ):
         raise InputError(
             f"{name!r} has a value for each row, so it must be a column of the data, "
             "where it stays aligned when incomplete rows are dropped."
@@ -79,7 +70,7 @@ def _constant(name: str, scope: Mapping[str, Any] | None, table: Frame) -> Any:
     return value
 
 
-def _caller_scope() -> Mapping[str, Any]:
+def _caller_scope() -> Mapping[str, object]:
     """The variables of the nearest caller outside this package."""
     frame = inspect.currentframe()
     while frame is not None and frame.f_globals.get("__name__", "").split(".")[0] == "nonnest":

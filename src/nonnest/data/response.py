@@ -1,23 +1,25 @@
 """The left side of a formula, turned into the codes of a model's outcomes."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from nonnest._typing import Floats, Integers
-from nonnest.data.frames import as_floats, is_numeric, listing, rows_named
+from nonnest.data.frames import Column, Columns, as_floats, is_numeric, listing, rows_named
 from nonnest.errors import InputError
 from nonnest.families.outcomes import Move, Outcomes
 
 UNKNOWN = -1
+# The value that stands for each outcome, first to last.
+Order: TypeAlias = Sequence[Hashable]
 
 
 def read_codes(
-    columns: dict[str, pd.Series],
+    columns: Columns,
     outcomes: Outcomes,
-    order: Any,
+    order: Order | None,
     coding: Sequence[int],
     labels: pd.Index,
 ) -> Integers:
@@ -29,7 +31,7 @@ def read_codes(
     return _codes_of_sets(_follow_moves(played, outcomes, labels), outcomes)
 
 
-def read_numbers(columns: dict[str, pd.Series], order: Any) -> Floats:
+def read_numbers(columns: Columns, order: Order | None) -> Floats:
     """A numeric response, with NaN where it is missing."""
     if order is not None:
         raise InputError("order= is for labelled outcomes; this model's response is a number.")
@@ -37,7 +39,7 @@ def read_numbers(columns: dict[str, pd.Series], order: Any) -> Floats:
         raise InputError(f"This model has one response, not {listing(columns)}; I(a + b) is a sum.")
     [(name, column)] = columns.items()
     if not is_numeric(column):
-        values = column.dropna().astype(object)
+        values = pd.Series(column, dtype=object).dropna()
         words = values[pd.to_numeric(values, errors="coerce").isna()]
         raise InputError(
             f"The response {name!r} must hold numbers, but holds "
@@ -47,11 +49,11 @@ def read_numbers(columns: dict[str, pd.Series], order: Any) -> Floats:
 
 
 def _codes(
-    name: str, column: pd.Series, names: list[str], order: Any, coding: Sequence[int] = ()
+    name: str, column: Column, names: list[str], order: Order | None, coding: Sequence[int] = ()
 ) -> Integers:
     """Codes from one column, whose few distinct values are all that needs inspecting."""
     positions, distinct = pd.factorize(column)
-    seen = list(distinct)
+    seen = pd.Index(distinct).tolist()
     if order is None:
         order = _own_order(name, column, seen, names, coding)
     order = _checked_order(order, len(names))
@@ -64,13 +66,13 @@ def _codes(
 
 
 def _own_order(
-    name: str, column: pd.Series, seen: list[Any], names: list[str], coding: Sequence[int]
-) -> Sequence[Any]:
+    name: str, column: Column, seen: list[Hashable], names: list[str], coding: Sequence[int]
+) -> Order:
     """The order that a column carries in its type, its numbers or its labels."""
     count = len(names)
     wanted = f"the model's {count} outcomes ({', '.join(names)})"
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
-        levels = list(column.cat.categories)
+    if isinstance(column, pd.Categorical) and column.ordered:
+        levels = list(column.categories)
         for candidates in (levels, [level for level in levels if level in seen]):
             if len(candidates) == count:
                 return candidates
@@ -85,7 +87,7 @@ def _own_order(
     for codes in (coding, [str(code) for code in coding]):
         if len(codes) == count and set(seen) <= set(codes):
             return codes
-    held = f"The outcome {name!r} holds {listing(sorted(seen, key=None if numeric else str))}"
+    held = f"The outcome {name!r} holds {listing(sorted(seen, key=_number_or_text))}"
     if len(seen) > count:
         raise InputError(
             f"{held}: too many values for {wanted}. Code it from 0 to {count - 1}, "
@@ -96,14 +98,18 @@ def _own_order(
     raise InputError(f"{held}. Give order=, with the value that stands for each of {wanted}.")
 
 
-def _checked_order(order: Any, count: int) -> list[Any]:
-    listed = [] if isinstance(order, str | set | dict) or np.ndim(order) != 1 else list(order)
+def _number_or_text(value: Hashable) -> tuple[bool, float | str]:
+    return (False, value) if isinstance(value, int | float) else (True, str(value))
+
+
+def _checked_order(order: Order, count: int) -> list[Hashable]:
+    listed = list(order) if np.array(order, object).ndim == 1 else []
     if len(listed) != count or len(set(listed)) != count:
         raise InputError(f"order must list {count} different values, first to last, not {order!r}.")
     return listed
 
 
-def _played(name: str, column: pd.Series, order: Any) -> Integers:
+def _played(name: str, column: Column, order: Order | None) -> Integers:
     """1 where a column records the second move, 0 the first, UNKNOWN neither."""
     if order is None and is_numeric(column):
         values = as_floats(column)

@@ -2,7 +2,8 @@
 
 import ast
 from collections.abc import Callable, Collection, Iterable
-from typing import Any
+
+from formulaic.parser.types import Factor
 
 from nonnest.data import syntax
 from nonnest.data.formula import split, split_at
@@ -42,16 +43,16 @@ def check_formula(formula: str, columns: Collection[str] | None = None) -> list[
     return used
 
 
-def factors_of(formula: str, with_left: bool = True) -> list[Any]:
+def factors_of(formula: str, with_left: bool = True) -> list[Factor]:
     """The factors of a whole formula, or of right-hand sides alone."""
     left, right = split(formula)
     factors = syntax.left_factors(left) if right and with_left else []
     for part in right or split_at(left, "|"):
-        factors += [factor for term in syntax.parse(part) for factor in term.factors]
+        factors += syntax.factors_in(part)
     return factors
 
 
-def _columns_of(factor: Any) -> Iterable[str]:
+def _columns_of(factor: Factor) -> Iterable[str]:
     if not syntax.is_code(factor):
         return syntax.names_in(factor).values
     tree = syntax.python_tree(factor.expr)

@@ -1,13 +1,13 @@
 """The terms of a formula, and the names that it uses. Nothing here evaluates anything."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 from formulaic import SimpleFormula
 from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import ASTNode, Factor, Token
 from formulaic.utils.code import sanitize_variable_names
 
 from nonnest.data.formula import split_at
@@ -19,14 +19,13 @@ _PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.N
 
 
 @dataclass(frozen=True)
-class Expression:
+class Names:
     """The names in one factor of a formula, such as `x`, `log(x)` or `C(g)`."""
 
     values: tuple[str, ...]
     functions: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()  # given to C() whole
-    verbatim: tuple[str, ...] = ()  # used as labels or truth values, and not as quantities
-    quantities: tuple[str, ...] = ()  # operands of arithmetic
+    verbatim: frozenset[str] = frozenset()  # used only as labels or truth values
 
 
 @lru_cache(maxsize=256)
@@ -45,12 +44,24 @@ def parse(part: str) -> SimpleFormula:
         raise _unreadable(part, error) from error
 
 
-def left_factors(left: str) -> list[Any]:
+@lru_cache(maxsize=256)
+def factors_in(part: str) -> tuple[Factor, ...]:
+    """The distinct factors of one equation, without its literal numbers."""
+    factors = (factor for term in parse(part) for factor in term.factors)
+    return tuple(dict.fromkeys(f for f in factors if f.eval_method.value != "literal"))
+
+
+def columns_in(factors: Iterable[Factor], columns: Container[str]) -> list[str]:
+    """Those of `columns` that the factors use, in the order written."""
+    names = dict.fromkeys(name for factor in factors for name in names_in(factor).values)
+    return [name for name in names if name in columns]
+
+
+def left_factors(left: str) -> list[Factor]:
     """The factors that the `+` signs of a left side separate."""
-    factors: list[Any] = []
+    factors: list[Factor] = []
     for piece in split_at(left, "+"):
-        terms = list(parse(f"0 + {piece}")) if piece else []
-        found = [factor for term in terms for factor in term.factors]
+        found = [factor for term in parse(f"0 + {piece or 0}") for factor in term.factors]
         if len(found) != 1 or not names_in(found[0]).values:
             raise InputError(
                 f"The left side of a formula names the outcome's column, or one column for each "
@@ -60,14 +71,14 @@ def left_factors(left: str) -> list[Any]:
     return factors
 
 
-def is_code(factor: Any) -> bool:
+def is_code(factor: Factor) -> bool:
     return factor.eval_method.value == "python"
 
 
-def names_in(factor: Any) -> Expression:
+def names_in(factor: Factor) -> Names:
     if is_code(factor):
         return _names_in_code(factor.expr)
-    return Expression((factor.expr,) if factor.eval_method.value == "lookup" else ())
+    return Names((factor.expr,) if factor.eval_method.value == "lookup" else ())
 
 
 def python_tree(code: str) -> ast.expr:
@@ -90,7 +101,7 @@ def _unreadable(text: str, error: Exception) -> InputError:
 
 
 @lru_cache(maxsize=1024)
-def _names_in_code(code: str) -> Expression:
+def _names_in_code(code: str) -> Names:
     nodes = list(ast.walk(python_tree(code)))
     if any(isinstance(node, ast.BitXor) for node in nodes):
         raise InputError(f"In {code}, write a power with ** and not ^.")
@@ -105,12 +116,12 @@ def _names_in_code(code: str) -> Expression:
     values += [str(getattr(node, "value", "")) for node in _first_arguments(calls, "Q")]
     bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
     bound.update(_identifiers([n for n in nodes if isinstance(getattr(n, "ctx", 0), ast.Store)]))
-    return Expression(
-        quantities=tuple(_identifiers([side for n in arithmetic for side in (n.left, n.right)])),
+    quantities = _identifiers([side for n in arithmetic for side in (n.left, n.right)])
+    return Names(
         values=tuple(name for name in values if name not in bound),
         functions=tuple(_identifiers([call.func for call in calls])),
         categories=tuple(_identifiers(categories)),
-        verbatim=tuple(_identifiers(categories + operands)),
+        verbatim=frozenset(_identifiers([*categories, *operands])).difference(quantities),
     )
 
 
@@ -123,18 +134,18 @@ def _takes_labels(node: ast.AST) -> bool:
     return bitwise or isinstance(node, ast.Compare | ast.Subscript)
 
 
-def _identifiers(nodes: list[Any]) -> Iterator[str]:
+def _identifiers(nodes: Iterable[ast.AST]) -> Iterator[str]:
     return (node.id for node in nodes if isinstance(node, ast.Name))
 
 
-def _count_terms(node: Any) -> int:
+def _count_terms(node: ASTNode | Token | None) -> int:
     """An upper bound on the work of expanding `node`, which grows exponentially with * and **."""
     count = 0
     # A long sum nests to the left, deeper than Python may recurse.
-    while hasattr(node, "args") and node.operator.symbol in "+-" and len(node.args) == 2:
-        node, right = node.args
-        count += _count_terms(right)
-    if not hasattr(node, "args"):
+    while isinstance(node, ASTNode) and node.operator.symbol in "+-" and len(node.args) == 2:
+        node, added = node.args
+        count += _count_terms(added)
+    if not isinstance(node, ASTNode):
         count += 1
     elif len(node.args) == 1:
         count += _count_terms(node.args[0])
