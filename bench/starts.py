@@ -42,8 +42,9 @@ def best_of_random_starts(model, rng):
     search = model.specification.search(model.likelihood)
     for _ in range(20):
         start = rng.normal(size=model.n_params)
-        if model.specification.has_rho:
-            start[-1] = rng.uniform(-0.95, 0.95)
+        for j, transform in enumerate(model.specification.transforms):
+            if np.isfinite(transform.limits).all():
+                start[j] = 0.95 * rng.uniform(*transform.limits)
         search.ascend(model.likelihood.to_theta(start))
     return search.value
 

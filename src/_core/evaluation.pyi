@@ -1,5 +1,3 @@
-from typing import Any
-
 from numpy.typing import ArrayLike
 
 from nonnest._core.likelihood import Likelihood
@@ -14,4 +12,5 @@ def evaluate_at(
     score: Floats | bool | None,
     hessian: Floats | bool | None,
     llobs: Floats | bool | None,
-) -> tuple[Any, Any, Any, Any]: ...
+) -> tuple[float | Floats, Floats, Floats, Floats]:
+    """An output that was not asked for is None."""

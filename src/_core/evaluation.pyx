@@ -5,13 +5,19 @@ import numpy as np
 cimport numpy as cnp
 from libc.math cimport INFINITY, fabs
 
-from nonnest._core cimport api
-from nonnest._core.layout cimport has_rho
+from nonnest._core cimport api, whitening
+from nonnest._core.layout cimport CORRELATION, IDENTITY, INCREASING, POSITIVE, Data
 from nonnest._core.likelihood cimport Likelihood
 
 from nonnest.errors import InputError
 
 cnp.import_array()
+
+RANGES = {
+    CORRELATION: "lie strictly between -1 and 1, since it is a correlation such as rho",
+    POSITIVE: "be positive",
+    INCREASING: "be above the value before it",
+}
 
 
 cdef inline double* values_of(cnp.ndarray array) noexcept:
@@ -57,12 +63,15 @@ cdef cnp.ndarray as_output(given, tuple shape):
 
 cdef cnp.ndarray as_params(Likelihood likelihood, given, str name):
     cdef cnp.ndarray params = as_input(name, given, -INFINITY)
-    cdef Py_ssize_t i, n = likelihood.data.n_params
+    cdef const Data* data = &likelihood.data
+    cdef Py_ssize_t i, n = data.n_params
     if not 1 <= params.ndim <= 2 or params.shape[params.ndim - 1] != n:
         raise InputError(f"{name} needs {n} values a vector, but has shape {np.shape(params)}.")
-    for i in range(cnp.PyArray_SIZE(params) // n if has_rho(&likelihood.data) else 0):
-        if not fabs(values_of(params)[i * n + n - 1]) < 1:
-            raise InputError("The last parameter, rho, must lie strictly between -1 and 1.")
+    cdef int j
+    for j in range(n):
+        for i in range(cnp.PyArray_SIZE(params) // n if data.transforms[j] != IDENTITY else 0):
+            if not fabs(whitening.index_of(data, values_of(params) + i * n, j)) < INFINITY:
+                raise InputError(f"Value {j + 1} of {name} must {RANGES[data.transforms[j]]}.")
     return params
 
 

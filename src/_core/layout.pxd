@@ -59,6 +59,7 @@ cdef struct Data:
     int n_params
     const int* starts  # Equation k owns columns starts[k] to starts[k + 1].
     const double* constants
+    const Transform* transforms  # One for each parameter.
     Row* columns  # Whitened. Column j of tile t is columns[t * n_params + j].
     double* factor  # A lower triangle L: the user's columns are the whitened ones times L'.
     const uint64_t* leaves
@@ -156,8 +157,3 @@ cdef inline void copy_padded(
     else:
         for i in range(n):
             memcpy(out + i, source + i * stride, sizeof(double))
-
-
-cdef inline bint has_rho(const Data* data) noexcept nogil:
-    """Whether the last parameter is a correlation."""
-    return data.form.kind == SELECTION

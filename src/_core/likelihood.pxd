@@ -27,9 +27,9 @@ cdef class Likelihood:
     cdef double[::1] tiles, factor, own_weights, own_constants
     cdef uint64_t[::1] own_leaves
     cdef unsigned char[::1] is_collinear
-    cdef int[::1] starts
+    cdef int[::1] starts, transforms
 
-    cdef void gather(self, Columns pool, const Py_ssize_t* rows, Py_ssize_t first) noexcept nogil
+    cdef void gather(self, Columns given, const Py_ssize_t* rows, Py_ssize_t first) noexcept nogil
     cdef int prepare(self) except -1 nogil
     cdef int run(self, const Sweep* job) except -1
     cdef const double* checked(self, const double[::1] vector) except? NULL

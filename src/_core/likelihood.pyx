@@ -16,6 +16,8 @@ from nonnest._core.space cimport free_rows, require_rows
 
 cdef const Kernels* kernels = active_kernels()
 
+NOTHING = np.empty((0, 0))  # Stands for derivatives that were not asked for.
+
 
 cdef class Columns:
     """The columns of some matrices, where they lie."""
@@ -50,12 +52,19 @@ cdef class Likelihood:
         self.family, self.widths, self.constants = family, tuple(widths), tuple(constants)
         if len(widths) != size or len(constants) != size or min(widths, default=0) < 0:
             raise ValueError(f"This family needs {size} equations.")
-        if family.form.kind == SELECTION and widths[2] != 1:
-            raise ValueError("The equation for rho is one column of ones.")
         self.starts, self.own_constants = np.zeros(size + 1, np.intc), np.empty(size + 1)
         for k in range(size):
             self.starts[k + 1], self.own_constants[k] = self.starts[k] + widths[k], constants[k]
         cdef int n_params = self.starts[size]
+        self.transforms = np.zeros(n_params + 1, np.intc)
+        for k in range(size):
+            if family.form.transforms[k] == IDENTITY or widths[k] == 0:
+                continue
+            if widths[k] > 1 or constants[k]:
+                raise ValueError("The equation of a constrained parameter is one column of ones.")
+            if family.form.transforms[k] == INCREASING and not (k and widths[k - 1]):
+                raise ValueError("An increasing parameter needs one in the equation before it.")
+            self.transforms[self.starts[k]] = family.form.transforms[k]
         self.tiles = np.empty(count_tiles(n_rows) * n_params * TILE + LANES)
         self.factor = np.zeros(triangle(n_params) + 1)
         self.is_collinear = np.zeros(n_params + 1, np.uint8)
@@ -63,6 +72,7 @@ cdef class Likelihood:
         self.own_weights = np.zeros(n_rows + 1 if weighted else 1)
         self.data = Data(
             &family.form, n_rows, n_params, &self.starts[0], &self.own_constants[0],
+            <Transform*> &self.transforms[0],
             <Row*> (((<uintptr_t> &self.tiles[0] + 63) >> 6) << 6), &self.factor[0],
             &self.own_leaves[0], NULL,
         )
@@ -73,29 +83,29 @@ cdef class Likelihood:
     def from_rows(Family family not None, matrices, constants, uint64_t[::1] leaves not None,
                   const double[::1] weights=None):
         """`matrices` has one (n, width) array for each index. `leaves` is kept, not copied."""
-        cdef Columns pool = Columns(matrices)
+        cdef Columns given = Columns(matrices)
         cdef Py_ssize_t n = leaves.shape[0]
-        cdef Likelihood new = Likelihood(family, pool.widths, constants, n, weights is not None)
-        if (new.data.n_params and pool.n_rows != n) or (weights is not None and len(weights) != n):
+        cdef Likelihood new = Likelihood(family, given.widths, constants, n, weights is not None)
+        if (new.data.n_params and given.n_rows != n) or (weights is not None and len(weights) != n):
             raise ValueError("The matrices, leaves and weights differ in their number of rows.")
         family.check_leaves(leaves, n)
         new.own_leaves, new.data.leaves = leaves, &leaves[0]
         with nogil:
             if n and new.data.weights:
                 memcpy(&new.own_weights[0], &weights[0], n * sizeof(double))
-            new.gather(pool, NULL, 0)
+            new.gather(given, NULL, 0)
             new.prepare()
         return new
 
-    cdef void gather(self, Columns pool, const Py_ssize_t* rows, Py_ssize_t first) noexcept nogil:
-        """Copy the pool's `rows` into the tiles or, if that is NULL, its rows from `first` on."""
+    cdef void gather(self, Columns given, const Py_ssize_t* rows, Py_ssize_t first) noexcept nogil:
+        """Copy these `rows` into the tiles or, if that is NULL, the rows from `first` on."""
         cdef Column column
         cdef double* out = <double*> self.data.columns
         cdef Py_ssize_t number, row, i, j, n
         for number in range(count_tiles(self.data.n_rows)):
             row, n = number * TILE, rows_in_tile(self.data.n_rows, number)
             for j in range(self.data.n_params):
-                column = pool.columns[j]
+                column = given.columns[j]
                 if rows == NULL:
                     copy_padded(column.start + (first + row) * column.stride, column.stride, n, out)
                 else:
@@ -215,6 +225,30 @@ cdef class Likelihood:
             whitening.jacobian_row(&self.data, self.checked(theta), j, &out[j, 0])
         return result
 
+    def coefficients(self, const double[::1] theta):
+        """The coefficients of the indices: the parameters before their transforms."""
+        result = np.empty(self.data.n_params)
+        whitening.to_coefficients(&self.data, self.checked(theta), <double*> self.checked(result))
+        return result
+
+    def coefficient_jacobian(self):
+        """d coefficients / d theta, which is the same at every theta."""
+        result = np.empty((self.data.n_params, self.data.n_params))
+        cdef double[:, ::1] out = result
+        cdef int j
+        for j in range(self.data.n_params):
+            whitening.coefficient_row(&self.data, j, &out[j, 0])
+        return result
+
+    def theta_jacobian(self, const double[::1] params):
+        """d theta / d params, the inverse of `jacobian`."""
+        result = np.eye(self.data.n_params)
+        cdef double[:, ::1] out = result
+        cdef int j
+        for j in range(self.data.n_params):
+            whitening.pull_back(&self.data, self.checked(params), &out[j, 0], 1)
+        return result
+
     def indices(self, const double[::1] theta):
         """The linear indices, (n_indices, n_rows)."""
         result = np.empty((self.family.form.n_indices, self.data.n_rows))
@@ -241,7 +275,7 @@ cdef class Likelihood:
 
     def evaluate(self, const double[::1] theta, int order, const uint64_t[::1] leaves=None,
                  const double[::1] weights=None):
-        """The log-likelihood, gradient and Hessian; those above `order` are None."""
+        """The log-likelihood, gradient and Hessian; those above `order` are empty."""
         cdef Sweep job = sweep_with(self, theta, order, leaves)
         if weights is not None:
             if weights.shape[0] != self.data.n_rows:
@@ -273,17 +307,17 @@ cdef class Likelihood:
         cdef const double[::1] packed = sums
         cdef Py_ssize_t n = self.data.n_params
         cdef double[:, ::1] full
-        hessian = None
+        hessian = NOTHING
         if packed.shape[0] == count_terms(n, 2):
             full = hessian = np.empty((n, n))
             unpack(n, &packed[1 + n], &full[0, 0])
-        return float(sums[0]), sums[1 : 1 + n] if packed.shape[0] > n else None, hessian
+        return float(sums[0]), sums[1 : 1 + n], hessian
 
     def rows(self, const double[::1] theta, int order, const uint64_t[::1] leaves=None):
         """Each row's log-likelihood and, if `order` is 1, the scores (n_params, n_rows)."""
         cdef Sweep job = sweep_with(self, theta, min(order, 1), leaves)
         values = np.empty(self.data.n_rows)
-        scores = np.empty((self.data.n_params, self.data.n_rows)) if order >= 1 else None
+        scores = np.empty((self.data.n_params, self.data.n_rows)) if order >= 1 else NOTHING
         cdef double[::1] row_values = values
         cdef double[:, ::1] row_scores = scores
         job.row_values, job.row_scores = &row_values[0], &row_scores[0, 0] if order >= 1 else NULL

@@ -1,4 +1,4 @@
-from nonnest._core.layout cimport Row
+from nonnest._core.layout cimport Row, Transform
 from nonnest._core.likelihood cimport Likelihood
 
 cdef enum Ending:
@@ -33,6 +33,7 @@ cdef class Newton:
     cdef Row* space
     cdef Row* memory
 
+    cdef Transform transform(self, int j) noexcept nogil
     cdef double unit(self) noexcept nogil
     cdef double lightest(self) noexcept nogil
     cdef double row_count(self) noexcept nogil

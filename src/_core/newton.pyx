@@ -9,10 +9,10 @@ from nonnest._core.dense cimport cholesky, dot, inverse_form, largest_variance, 
 from nonnest._core.layout cimport *
 from nonnest._core.likelihood cimport Likelihood, whole_sweep
 from nonnest._core.space cimport free_rows, require_rows
+from nonnest._core.transforms cimport is_at_limit
 
 cdef const Kernels* kernels = active_kernels()
 
-cdef double BOUNDARY = 7  # atanh(rho) beyond which rho is within 2e-6 of -1 or 1.
 cdef double NO_GAIN = 1e-10  # A gain in log-likelihood that no result could show.
 
 
@@ -45,6 +45,9 @@ cdef class Newton:
     def __dealloc__(self):
         free_rows(self.space)
         free_rows(self.memory)
+
+    cdef Transform transform(self, int j) noexcept nogil:
+        return IDENTITY if self.likelihood is None else self.likelihood.data.transforms[j]
 
     cdef double unit(self) noexcept nogil:
         """Sums are held in units of this, so that the weights' common scale changes nothing."""
@@ -82,7 +85,10 @@ cdef class Newton:
         return 0
 
     cdef double fill_information(self) noexcept nogil:
-        """Minus the Hessian, with held parameters cut loose. Returns its largest diagonal entry."""
+        """Fill `information` with minus the Hessian, and return its largest diagonal entry.
+
+        A held parameter gets a zero row and column but for the diagonal, so that no step moves it.
+        """
         cdef const double* hessian = self.here.sums + 1 + self.n
         cdef double scale = 1e-100
         cdef int i, j
@@ -152,7 +158,6 @@ cdef class Newton:
         cdef int j, iteration, n = self.n, idle = 0
         cdef double radius = 2 + 0.5 * sqrt(dot(n, self.here.theta, self.here.theta))
         cdef double scale, shift, length, size, expected, gain, noise
-        cdef bint has_boundary = self.likelihood is not None and has_rho(&self.likelihood.data)
         self.last_shift = 1e-2
         self.evaluate(&self.here, 2)
         if self.here.sums[0] == -INFINITY:
@@ -198,8 +203,9 @@ cdef class Newton:
                 radius = (0.5 if gain > 0 else 0.25) * length
             elif gain > 0.75 * expected:
                 radius = max(radius, 2 * length)
-            if has_boundary and fabs(self.here.theta[n - 1]) > BOUNDARY:
-                return AT_BOUNDARY
+            for j in range(n):
+                if is_at_limit(self.transform(j), self.here.theta[j]):
+                    return AT_BOUNDARY
         return EXHAUSTED
 
 

@@ -15,7 +15,8 @@ from nonnest._core.search cimport CONVERGED, NOT_IDENTIFIED, Search
 
 cdef const Kernels* kernels = active_kernels()
 
-cdef struct View:
+cdef struct RowOutputs:
+    # Where to write each sample's row-by-row results, at these leaves.
     const uint64_t* leaves
     double* values
     double* scores
@@ -24,14 +25,14 @@ cdef struct View:
 
 @cython.final
 cdef class Batch:
-    """Fits `search.likelihood`, refilled from a pool of rows, to each sample in turn.
+    """Fits `search.likelihood`, refilled from the rows of `matrices`, to each sample in turn.
 
     nonnest.estimation.samples.fit_samples describes the arguments and the results.
     """
 
     cdef Search search
     cdef Likelihood likelihood
-    cdef Columns pool
+    cdef Columns given
     cdef const uint64_t[:, :] leaves
     cdef const Py_ssize_t[:, :] rows
     cdef const double[:, :] weights
@@ -39,17 +40,17 @@ cdef class Batch:
 
     def __cinit__(self, Search search not None, matrices, const uint64_t[:, :] leaves not None,
                   const Py_ssize_t[:, :] rows, const double[:, :] weights):
-        self.search, self.likelihood, self.pool = search, search.likelihood, Columns(matrices)
+        self.search, self.likelihood, self.given = search, search.likelihood, Columns(matrices)
         self.leaves, self.rows, self.weights = leaves, rows, weights
         shape = leaves.shape[0], leaves.shape[1]
         if (
             self.likelihood is None
-            or self.pool.widths != self.likelihood.widths
+            or self.given.widths != self.likelihood.widths
             or self.likelihood.own_leaves.shape[0] != shape[1] + 1
             or (weights is None) != (self.likelihood.data.weights == NULL)
             or (weights is not None and np.shape(weights) != shape)
             or (rows is not None and np.shape(rows) != shape)
-            or (rows is None and self.likelihood.n_params and self.pool.n_rows < np.prod(shape))
+            or (rows is None and self.likelihood.n_params and self.given.n_rows < np.prod(shape))
         ):
             raise ValueError("The matrices, leaves, rows and weights do not fit together.")
         self.picked = np.empty(shape[1] + 1, np.intp)
@@ -68,15 +69,15 @@ cdef class Batch:
         else:
             for i in range(size):
                 picked[n] = self.rows[sample, i] if listed else sample * size + i
-                stray |= <size_t> picked[n] >= <size_t> self.pool.n_rows
+                stray |= <size_t> picked[n] >= <size_t> self.given.n_rows
                 leaves[n] = self.leaves[sample, i]
                 if weights:
                     weights[n] = self.weights[sample, i]
                 n += weights == NULL or weights[n] > 0
             if stray and data.n_params:
-                raise ValueError("A sample names a row that the pool does not have.")
+                raise ValueError("A sample names a row that the matrices do not have.")
         data.n_rows = n
-        self.likelihood.gather(self.pool, picked if listed or weights else NULL, sample * size)
+        self.likelihood.gather(self.given, picked if listed or weights else NULL, sample * size)
         self.likelihood.prepare()
         for i in range(data.n_params):
             if self.likelihood.is_collinear[i]:
@@ -87,23 +88,23 @@ cdef class Batch:
         whitening.to_theta(&self.likelihood.data, start, self.search.here.theta)
         self.search.attempt(True)
         if explore and self.search.starts_wanted():
-            self.search.stage()
+            self.search.find_start()
             self.search.attempt(False)
             self.search.explore()
         return self.search.status
 
     cdef void report(self, double* params, double* errors) noexcept nogil:
         cdef const Data* data = &self.likelihood.data
-        cdef Py_ssize_t j, n = data.n_params
+        cdef Py_ssize_t j, first, n = data.n_params
         whitening.to_params(data, self.search.best.theta, params)
         for j in range(triangle(n)):
             self.search.information[j] = -self.search.unit() * self.search.best.sums[1 + n + j]
         cholesky(n, self.search.information, 0, self.search.root)
         for j in range(n):
-            whitening.jacobian_row(data, self.search.best.theta, j, self.search.spare)
-            errors[j] = sqrt(inverse_form(n, self.search.root, self.search.spare, j))
+            first = whitening.jacobian_row(data, self.search.best.theta, j, self.search.spare)
+            errors[j] = sqrt(inverse_form(n, self.search.root, self.search.spare, first))
 
-    cdef void evaluate(self, const View* view, Py_ssize_t sample) noexcept nogil:
+    cdef void evaluate(self, const RowOutputs* view, Py_ssize_t sample) noexcept nogil:
         cdef const Data* data = &self.likelihood.data
         cdef Py_ssize_t n = data.n_params, first = sample * data.n_rows
         cdef Sweep job = whole_sweep(data, self.search.best.theta, 2 if view.scores else 0)
@@ -124,8 +125,8 @@ cdef class Batch:
         counts = np.zeros((3, count), np.intp)
         cdef double[:, :, ::1] estimates = results
         cdef Py_ssize_t[:, ::1] tally = counts
-        cdef unsigned char[::1] view_memory = np.zeros((n_views + 1) * sizeof(View), np.uint8)
-        cdef View* views = <View*> &view_memory[0]
+        cdef unsigned char[::1] memory = np.zeros((n_views + 1) * sizeof(RowOutputs), np.uint8)
+        cdef RowOutputs* views = <RowOutputs*> &memory[0]
         outputs = [
             open_view(&views[v], leaf_views[v], count, size, n, derivatives) for v in range(n_views)
         ]
@@ -152,7 +153,9 @@ cdef void copy_leaves(const uint64_t[:, :] leaves, Py_ssize_t sample, uint64_t* 
             out[i] = leaves[sample, i]
 
 
-cdef tuple open_view(View* view, const uint64_t[:, ::1] leaves, count, size, n, bint derivatives):
+cdef tuple open_view(
+    RowOutputs* view, const uint64_t[:, ::1] leaves, count, size, n, bint derivatives
+):
     if leaves is None or (leaves.shape[0], leaves.shape[1]) != (count, size):
         raise ValueError("A view needs one set of leaves for each row of each sample.")
     arrays = np.empty((count, size)), None, None

@@ -22,11 +22,12 @@ cdef class Search(Newton):
     cdef double* best_heading
     cdef Row* own_memory
 
-    cdef int stage(self) except -1 nogil
+    cdef int find_start(self) except -1 nogil
     cdef void find_heading(self) noexcept nogil
     cdef double value_along(self, double distance) except? 1 nogil
     cdef bint scores_are_singular(self, Py_ssize_t stride) noexcept nogil
     cdef bint is_isolated(self) noexcept nogil
+    cdef bint heads_for_limit(self, int j) noexcept nogil
     cdef bint runs_off(self) except -1 nogil
     cdef int diagnose(self, int ending) except -1 nogil
     cdef int attempt(self, bint first) except -1 nogil

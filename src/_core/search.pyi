@@ -1,5 +1,4 @@
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +16,7 @@ class Search(Newton):
     def __init__(
         self,
         likelihood: Likelihood | None = None,
-        term: Callable[[Floats, int], tuple[float, Any, Any]] | None = None,
+        term: Callable[[Floats, int], tuple[float, Floats, Floats]] | None = None,
         stages: NDArray[np.intc] | None = None,
         scatter: Floats | None = None,
         *,

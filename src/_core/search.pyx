@@ -10,6 +10,7 @@ from nonnest._core.layout cimport *
 from nonnest._core.likelihood cimport whole_sweep
 from nonnest._core.newton cimport AT_BOUNDARY, LEVEL, REDUNDANT, SETTLED, Newton, Point
 from nonnest._core.space cimport free_rows, require_rows
+from nonnest._core.transforms cimport has_limit, is_at_limit
 
 cdef const Kernels* kernels = active_kernels()
 
@@ -51,7 +52,7 @@ cdef class Search(Newton):
     def __dealloc__(self):
         free_rows(self.own_memory)
 
-    cdef int stage(self) except -1 nogil:
+    cdef int find_start(self) except -1 nogil:
         """Set `here` and `origin` by fitting each stage in turn, with the later ones at zero.
 
         In a game that is backward induction; with selection it is the two separate probits.
@@ -119,10 +120,20 @@ cdef class Search(Newton):
             return True
         return not self.scores_are_singular(1)
 
+    cdef bint heads_for_limit(self, int j) noexcept nogil:
+        """Whether a constrained parameter has gone far, along a surface that is level that way."""
+        cdef double index = self.here.theta[j]
+        return has_limit(self.transform(j), index) and (
+            is_at_limit(self.transform(j), index)
+            or (fabs(self.heading[j]) > 0.2 and fabs(index) > 1.5)
+        )
+
     cdef bint runs_off(self) except -1 nogil:
-        """Whether the surface is level along the heading, but only ahead. Rho is left alone."""
-        if self.likelihood is not None and has_rho(&self.likelihood.data):
-            self.heading[self.n - 1] = 0
+        """Whether the surface is level along the heading, but only ahead, within the limits."""
+        cdef int j
+        for j in range(self.n):
+            if has_limit(self.transform(j), self.heading[j]):
+                self.heading[j] = 0
         return (
             self.row_count() * dot(self.n, self.heading, self.heading) > 4 * self.lightest()
             and fabs(self.value_along(4)) < SAME_HEIGHT
@@ -130,21 +141,19 @@ cdef class Search(Newton):
         )
 
     cdef int diagnose(self, int ending) except -1 nogil:
-        """The Status of an ascent."""
-        cdef int j, last = self.n - 1
+        """The Status of an ascent. It leaves `heading` pointing where theta runs off to."""
+        cdef int j, limited = -1
         if ending == SETTLED:
             return CONVERGED
-        if ending == AT_BOUNDARY:
-            return BOUNDARY
         if self.here.sums[0] == -INFINITY:
             return NOT_CONVERGED
-        self.find_heading()
-        cdef bint rho_is_loose = (
-            self.likelihood is not None
-            and has_rho(&self.likelihood.data)
-            and fabs(self.heading[last]) > 0.2
-            and fabs(self.here.theta[last]) > 1.5
-        )
+        if ending == AT_BOUNDARY:
+            memset(self.heading, 0, self.n * sizeof(double))
+        else:
+            self.find_heading()
+        for j in range(self.n):
+            if self.heads_for_limit(j):
+                limited = j
         if ending == LEVEL:
             if self.runs_off():
                 return SEPARATION
@@ -153,7 +162,9 @@ cdef class Search(Newton):
                 self.heading[j] = 40 * self.step[j]
             if self.runs_off():
                 return SEPARATION
-        if rho_is_loose:
+        if limited >= 0:
+            for j in range(self.n):
+                self.heading[j] = self.here.theta[j] if j == limited else 0
             return BOUNDARY
         return NOT_IDENTIFIED if ending == LEVEL else NOT_CONVERGED
 
@@ -222,13 +233,13 @@ cdef class Search(Newton):
         if stride > 1:
             self.stride, self.sweeps, self.uses_term = stride, True, False
             with nogil:
-                self.stage()
+                self.find_start()
                 sampled = self.climb(1, 30) == SETTLED
             self.stride, self.sweeps, self.uses_term = 1, sweeps, uses_term
             if sampled:
                 return self.vector(self.here.theta), stride * self.hessian_at(&self.here)
         with nogil:
-            self.stage()
+            self.find_start()
         return self.vector(self.here.theta), self.hessian_at(&self.here)
 
     def ascend(self, const double[::1] theta not None):
@@ -259,7 +270,7 @@ cdef class Search(Newton):
 
     @property
     def direction(self):
-        """Where theta runs off to under separation."""
+        """Where theta runs off to, under separation or toward a boundary."""
         return self.vector(self.best_heading)
 
 

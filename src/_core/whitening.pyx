@@ -1,14 +1,16 @@
 """The internal coordinates, theta, in which a fit does not depend on units or origins.
 
-Each equation's columns are made orthonormal over the weighted rows, and rho becomes atanh(rho).
+Each equation's columns are made orthonormal over the weighted rows. The indices' coefficients are
+linear in theta, and the user's parameters are those coefficients after each one's Transform.
 """
 
-from libc.math cimport atanh, cosh, sqrt, tanh
+from libc.math cimport isfinite, sqrt
 from libc.string cimport memcpy, memset
 
 from nonnest._core.dense cimport dot, eliminate_row
 from nonnest._core.layout cimport *
 from nonnest._core.space cimport free_rows, require_rows
+from nonnest._core.transforms cimport bend, slope, to_index, to_value
 
 cdef const Kernels* kernels = active_kernels()
 
@@ -99,48 +101,75 @@ cdef int whiten(Data* data, double total_weight, unsigned char* collinear) excep
     memset(collinear, 0, data.n_params)
     for j in range(data.n_params):
         data.factor[triangle(j) + j] = 1
-    for k in range(data.form.n_indices - has_rho(data)):
+    for k in range(data.form.n_indices):
         start = data.starts[k]
         width = data.starts[k + 1] - start
-        if width:
+        if width and data.form.transforms[k] == IDENTITY:
             whiten_equation(data, start, width, total_weight, collinear + start)
     return 0
 
 
-cdef void to_theta(const Data* data, const double* params, double* theta) noexcept nogil:
+cdef double index_of(const Data* data, const double* params, int j) noexcept nogil:
+    """The coefficient behind parameter j. It is not finite if that is outside its range."""
+    cdef Transform transform = data.transforms[j]
+    return to_index(transform, params[j] - params[j - 1] if transform == INCREASING else params[j])
+
+
+cdef bint to_theta(const Data* data, const double* params, double* theta) noexcept nogil:
+    """Returns whether the parameters lie inside their ranges."""
+    cdef double coefficient
+    cdef bint inside = True
+    cdef int i, j, k
+    for k in range(data.form.n_indices):
+        for j in range(data.starts[k], data.starts[k + 1]):
+            coefficient, theta[j] = index_of(data, params, j), 0
+            inside &= isfinite(coefficient) != 0
+            for i in range(data.starts[k], j + 1):
+                theta[i] += data.factor[triangle(j) + i] * coefficient
+    return inside
+
+
+cdef void to_coefficients(const Data* data, const double* theta, double* out) noexcept nogil:
     cdef int i, j
-    for j in range(data.n_params):
-        theta[j] = 0
-        for i in range(j + 1):
-            theta[i] += data.factor[triangle(j) + i] * params[j]
-    if has_rho(data):
-        theta[data.n_params - 1] = atanh(params[data.n_params - 1])
+    memcpy(out, theta, data.n_params * sizeof(double))
+    for j in range(data.n_params - 1, -1, -1):
+        out[j] /= data.factor[triangle(j) + j]
+        for i in range(j):
+            out[i] -= data.factor[triangle(j) + i] * out[j]
 
 
 cdef void to_params(const Data* data, const double* theta, double* params) noexcept nogil:
-    cdef int i, j
-    memcpy(params, theta, data.n_params * sizeof(double))
-    for j in range(data.n_params - 1, -1, -1):
-        params[j] /= data.factor[triangle(j) + j]
-        for i in range(j):
-            params[i] -= data.factor[triangle(j) + i] * params[j]
-    if has_rho(data):
-        params[data.n_params - 1] = tanh(theta[data.n_params - 1])
+    cdef int j
+    to_coefficients(data, theta, params)
+    for j in range(data.n_params):
+        params[j] = to_value(data.transforms[j], params[j])
+        if data.transforms[j] == INCREASING:
+            params[j] += params[j - 1]
 
 
-cdef void jacobian_row(const Data* data, const double* theta, int j, double* row) noexcept nogil:
-    """The derivatives of parameter j in theta."""
+cdef void coefficient_row(const Data* data, int j, double* row) noexcept nogil:
+    """The derivatives of coefficient j in theta."""
     cdef int i
     memset(row, 0, data.n_params * sizeof(double))
     row[j] = 1 / data.factor[triangle(j) + j]
     for i in range(j + 1, data.n_params):
         row[i] = -dot(i - j, data.factor + triangle(i) + j, row + j) / data.factor[triangle(i) + i]
-    if has_rho(data) and j == data.n_params - 1:
-        row[j] = 1 / (cosh(theta[j]) * cosh(theta[j]))
+
+
+cdef int jacobian_row(const Data* data, const double* theta, int j, double* row) noexcept nogil:
+    """The derivatives of parameter j in theta. Returns the position of the first that is not 0."""
+    cdef int i, first = j
+    while data.transforms[first] == INCREASING:
+        first -= 1
+    coefficient_row(data, first, row)
+    for i in range(first, j + 1):
+        if data.transforms[i] != IDENTITY:
+            row[i] = slope(data.transforms[i], theta[i])
+    return first
 
 
 cdef void pull_back(
-    const Data* data, double rho_stretch, double* x, Py_ssize_t stride
+    const Data* data, const double* params, double* x, Py_ssize_t stride
 ) noexcept nogil:
     """Multiply a vector, in place, by the transpose of d theta / d params."""
     cdef double total
@@ -150,9 +179,11 @@ cdef void pull_back(
             total = 0
             for i in range(data.starts[k], j + 1):
                 total += data.factor[triangle(j) + i] * x[i * stride]
+            if data.transforms[j] != IDENTITY:
+                total /= slope(data.transforms[j], index_of(data, params, j))
+            if data.transforms[j] == INCREASING:
+                x[(j - 1) * stride] -= total
             x[j * stride] = total
-    if has_rho(data):
-        x[(data.n_params - 1) * stride] *= rho_stretch
 
 
 cdef void to_user_derivatives(
@@ -160,14 +191,11 @@ cdef void to_user_derivatives(
 ) noexcept nogil:
     """Carry a gradient, and a full Hessian unless it is NULL, from theta to params."""
     cdef Py_ssize_t j, n = data.n_params
-    cdef double rho = params[n - 1] if has_rho(data) else 0
-    cdef double stretch = 1 / ((1 - rho) * (1 + rho))
-    pull_back(data, stretch, gradient, 1)
-    if hessian == NULL:
-        return
-    for j in range(n):
-        pull_back(data, stretch, hessian + j * n, 1)
-    for j in range(n):
-        pull_back(data, stretch, hessian + j, n)
-    if has_rho(data):
-        hessian[n * n - 1] += 2 * rho * stretch * gradient[n - 1]
+    if hessian:
+        for j in range(n):
+            hessian[j * n + j] -= gradient[j] * bend(data.transforms[j], index_of(data, params, j))
+        for j in range(n):
+            pull_back(data, params, hessian + j * n, 1)
+        for j in range(n):
+            pull_back(data, params, hessian + j, n)
+    pull_back(data, params, gradient, 1)

@@ -9,9 +9,10 @@ from scipy.linalg import block_diag, solve_triangular
 
 from nonnest._core import Likelihood
 from nonnest._typing import Booleans, Floats
-from nonnest.errors import InputError
+from nonnest.errors import InputError, option
 from nonnest.estimation.maximise import Maximum
 from nonnest.estimation.separation import separating_steps, standardiser
+from nonnest.families.transforms import IDENTITY, TRANSFORMS
 
 _SAME_HEIGHT = 1e-6
 _MOST_LISTED = 8
@@ -57,15 +58,17 @@ def explain(
         return replace(maximum, status=status, columns=columns, message=message)
 
     if maximum.status == "boundary":
-        limit = "+1" if maximum.theta[-1] > 0 else "-1"
+        j = int(np.abs(maximum.direction).argmax())
+        transform = TRANSFORMS[np.repeat(likelihood.family.transforms, likelihood.widths)[j]]
+        limit = transform.limit_names[int(maximum.direction[j] > 0)].format(names[j - 1])
         return verdict(
             "boundary",
-            [-1],
-            f"The likelihood is highest as rho runs to {limit}, so it has no interior maximum. A "
-            'regressor that only selection depends on, or penalty="firth", may give it one.',
+            [j],
+            f"The likelihood is highest as {names[j]} runs to {limit}, so it has no interior "
+            f"maximum. {transform.remedy.format(firth=option('penalty', 'firth'))}",
         )
     if not np.isfinite(maximum.objective):
-        message = "The objective is not finite at any starting value. Try others with start=."
+        message = f"The objective is not finite at any starting value. Try {option('start')}."
         return verdict(maximum.status, [], message)
 
     surface = _Surface(maximum, likelihood, intercepts)
@@ -79,7 +82,7 @@ def explain(
             list(runaways),
             "The data are separated: some rows are predicted with certainty, and the likelihood "
             f"keeps rising as {_list(limits)}. Drop or merge such columns, or fit with "
-            'penalty="firth".',
+            f"{option('penalty', 'firth')}.",
         )
 
     flat = surface.flattest()
@@ -89,7 +92,7 @@ def explain(
             "not_converged",
             flat,
             f"The likelihood keeps rising along a ridge in {listed}, and no finite maximum was "
-            'found. Simplify these equations, or fit with penalty="cauchy".',
+            f"found. Simplify these equations, or fit with {option('penalty', 'cauchy')}.",
         )
     return verdict(
         "not_identified",
@@ -106,6 +109,7 @@ class _Surface:
         self.maximum, self.likelihood, self.intercepts = maximum, likelihood, intercepts
         self.factor = likelihood.triangular_factor()
         self.spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *likelihood.widths]))]
+        self.is_free = [TRANSFORMS[name] is IDENTITY for name in likelihood.family.transforms]
         sizes = np.linalg.norm(self.factor, axis=0)
         # Beside an intercept only a column's spread counts, not its distance from zero.
         ones = self.factor[:, intercepts] / sizes[intercepts]
@@ -132,11 +136,10 @@ class _Surface:
         size = likelihood.n_params
         # At zero no row is saturated, so the slopes show which way each would have its index go.
         slopes = family.derivatives(likelihood.indices(np.zeros(size)), likelihood.leaves, 1)[1]
-        assert slopes is not None
-        for k, span in enumerate(self.spans[: len(matrices) - family.has_rho]):
+        for k, span in enumerate(self.spans):
             rows = (np.abs(slopes[k]) > 1e-12) & (likelihood.weights > 0)
             x, intercepts = matrices[k][rows], self.intercepts[span]
-            if x.size == 0:
+            if x.size == 0 or not self.is_free[k]:
                 continue
             for own_step in separating_steps(x, np.sign(slopes[k, rows]), intercepts):
                 step = np.zeros(size)
@@ -155,7 +158,7 @@ class _Surface:
         pairs = zip(matrices, self.spans, strict=True)
         steps = block_diag(*(standardiser(x[used], self.intercepts[span]) for x, span in pairs))
         for j in self.flattest()[:_MOST_LISTED]:
-            if steps[j, j] == 0 or (likelihood.family.has_rho and j == len(theta) - 1):
+            if steps[j, j] == 0 or not np.repeat(self.is_free, likelihood.widths)[j]:
                 continue
             step = steps[:, j] * (1 + abs(params[j]) / steps[j, j])
             up, down = self._stays_high(theta, step), self._stays_high(theta, -step)

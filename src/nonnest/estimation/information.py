@@ -5,20 +5,15 @@ holds the slopes of the outcome's log probability. The regressors carry W to the
 theta. Arrays here are shaped (indices..., outcomes, rows).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.linalg.lapack import dposv
 
+from nonnest._core import Likelihood
 from nonnest._typing import Floats
-
-if TYPE_CHECKING:
-    from nonnest._core import Likelihood
-    from nonnest.estimation.specification import Derivatives
+from nonnest.estimation.specification import Derivatives, zero_derivatives
 
 _CHUNK_VALUES = 2**18
 _LEAST_ROWS = 64
@@ -33,14 +28,13 @@ def half_log_determinant(
     chunks = list(_split(likelihood, outcome_sets, theta))
     information = sum(chunk.information() for chunk in chunks)
     factor, inverse, failed = dposv(information, np.eye(size))
-    gradient = np.zeros(size) if order > 0 else None
-    hessian = np.zeros((size, size)) if order > 1 else None
+    gradient, hessian = zero_derivatives(size, order)
     if failed or not np.isfinite(inverse).all():
         return -np.inf, gradient, hessian
-    changes = np.zeros((size, size, size)) if order > 1 else None
+    changes = np.zeros((size, *hessian.shape))
     for chunk in chunks if order > 0 else ():
         chunk.add_derivatives(inverse, gradient, hessian, changes)
-    if hessian is not None:
+    if order > 1:
         # The chunks held the inverse fixed. Its own change adds -tr(inv dI inv dI) / 2.
         relative = inverse @ changes
         hessian -= np.tensordot(relative, relative, ((1, 2), (2, 1))) / 2
@@ -48,7 +42,9 @@ def half_log_determinant(
     return float(np.log(factor.diagonal()).sum()), gradient, hessian
 
 
-def _split(likelihood: Likelihood, outcome_sets: Sequence[int], theta: Floats) -> Iterator[_Chunk]:
+def _split(
+    likelihood: Likelihood, outcome_sets: Sequence[int], theta: Floats
+) -> Iterator["_Chunk"]:
     whole = likelihood.columns(), likelihood.indices(theta), likelihood.weights
     row_values = len(outcome_sets) * len(likelihood.widths) ** 2 + len(theta) ** 2
     size = max(_LEAST_ROWS, _CHUNK_VALUES // row_values)
@@ -79,7 +75,9 @@ class _Chunk:
         mass, slopes = self._outcomes(self.indices, 1)
         return self._to_theta(_row_information(mass, slopes))
 
-    def add_derivatives(self, inverse: Floats, gradient: Any, hessian: Any, changes: Any) -> None:
+    def add_derivatives(
+        self, inverse: Floats, gradient: Floats, hessian: Floats, changes: Floats
+    ) -> None:
         """Add the derivatives of tr(inverse I) / 2, and to `changes` those of I itself."""
         columns, equation = self.columns, self.equation
         leverage = np.zeros((len(self.indices), *self.indices.shape))
@@ -89,7 +87,7 @@ class _Chunk:
         here = self._outcomes(self.indices, 2)
         trace_slopes = _trace_slopes(leverage, *here)
         gradient += np.vecdot(trace_slopes[equation], columns)
-        if hessian is None:
+        if not hessian.size:
             return
         row_information, pairs = _row_information(*here[:2]), columns[:, None] * columns
         trace_curvatures = np.zeros_like(leverage)
@@ -115,7 +113,7 @@ class _Chunk:
         """Every outcome's weighted probability, and the derivatives of its log up to `order`."""
         shape = len(self.outcome_sets), len(self.weights)
         leaves = self.outcome_sets.repeat(shape[1])
-        terms: Any = self.family.derivatives(np.tile(indices, shape[0]), leaves, order)
+        terms = self.family.derivatives(np.tile(indices, shape[0]), leaves, order)
         logs, *derivatives = (term.reshape(term.shape[:-1] + shape) for term in terms[: order + 1])
         return [np.exp(logs) * self.weights, *derivatives]
 

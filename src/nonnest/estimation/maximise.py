@@ -35,7 +35,7 @@ class Maximum:
     hessian: Floats
     objective: float
     status: str
-    direction: Floats  # Where theta runs off to under separation.
+    direction: Floats  # Where theta runs off to, under separation or toward a boundary.
     evaluations: int
     iterations: int
     seconds: dict[str, float] = field(default_factory=dict)

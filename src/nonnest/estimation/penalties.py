@@ -4,23 +4,20 @@ Each is called as `penalty(likelihood, theta, order)` and returns its value, gra
 in theta, up to `order`. Its value is -inf where it is undefined.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import expit
 
+from nonnest._core import Likelihood
 from nonnest._typing import Booleans, Floats
-from nonnest.errors import InputError, check_choice
+from nonnest.errors import InputError, check_choice, option
 from nonnest.estimation.information import half_log_determinant
-
-if TYPE_CHECKING:
-    from nonnest._core import Likelihood
-    from nonnest.estimation.specification import Derivatives, Penalty, Specification
+from nonnest.estimation.specification import Derivatives, Penalty, Specification, zero_derivatives
+from nonnest.families.transforms import IDENTITY
 
 PENALTIES = ("firth", "cauchy", "logf")
 
@@ -37,20 +34,20 @@ def make_penalty(
     check_choice("penalty", name, PENALTIES)
     if name == "firth":
         sets = tuple(map(int, outcome_sets))
+        firth = option("penalty", "firth")
+        remedy = f"Use {option('penalty', 'cauchy')} or {option('penalty', 'logf')}."
         if any(first & second for first, second in combinations(sets, 2)):
             raise InputError(
-                'penalty="firth" needs the expected information, which overlapping outcomes leave '
-                'undefined. Use penalty="cauchy" or "logf".'
+                f"{firth} needs the expected information, which overlapping outcomes leave "
+                f"undefined. {remedy}"
             )
         if specification.n_params > MAX_FIRTH_PARAMS:
             raise InputError(
-                f'penalty="firth" takes at most {MAX_FIRTH_PARAMS} parameters, and the model has '
-                f'{specification.n_params}. Use penalty="cauchy" or "logf".'
+                f"{firth} takes at most {MAX_FIRTH_PARAMS} parameters, and the model has "
+                f"{specification.n_params}. {remedy}"
             )
         return Firth(sets)
-    penalised = np.ones(specification.n_params, bool)
-    if specification.has_rho:
-        penalised[-1] = False
+    penalised = np.array([transform is IDENTITY for transform in specification.transforms])
     if name == "logf":
         return LogF(penalised)
     return Cauchy(penalised, np.where(intercepts, 10.0, 2.5)[penalised])
@@ -74,13 +71,14 @@ class _CoefficientPrior(_Prior):
         raise NotImplementedError
 
     def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Derivatives:
-        to_scaled = _PRIOR_SCALE * likelihood.jacobian(theta)[self.penalised]
+        to_scaled = _PRIOR_SCALE * likelihood.coefficient_jacobian()[self.penalised]
         values, slopes, curvatures = self.log_density(to_scaled @ theta)
-        return (
-            float(values.sum()),
-            slopes @ to_scaled if order > 0 else None,
-            (to_scaled.T * curvatures) @ to_scaled if order > 1 else None,
-        )
+        gradient, hessian = zero_derivatives(len(theta), order)
+        if order > 0:
+            gradient += slopes @ to_scaled
+        if order > 1:
+            hessian += (to_scaled.T * curvatures) @ to_scaled
+        return float(values.sum()), gradient, hessian
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,8 +40,8 @@ def fit_samples(
 ) -> SampleFits:
     """Fit B samples of n rows, whose outcomes are `leaves` (B, n), by Newton's method from `start`.
 
-    `matrices`, one an equation, are a pool from which `rows` (B, n) picks; by default the samples
-    follow each other in it. Rows with zero `weights` (B, n) cost nothing. `search` adds the
+    `matrices`, one an equation, hold the rows that `rows` (B, n) picks; by default the samples
+    follow each other in them. Rows with zero `weights` (B, n) cost nothing. `search` adds the
     further starts of a single fit. Each of `views` holds outcomes (B, n) at which to evaluate the
     fitted samples row by row, with scores and Hessians if `derivatives`.
     """

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
+from functools import cached_property, lru_cache, partial
+from typing import ClassVar, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nonnest._core import Family, Likelihood
 from nonnest._core.search import Search
 from nonnest._typing import Floats
-from nonnest.families.transforms import TRANSFORMS, Transform
+from nonnest.families.transforms import IDENTITY, TRANSFORMS, Transform
 
 STATUSES = ("converged", "separation", "boundary", "not_identified", "not_converged")
 
-# A value, then its gradient and Hessian in theta; those above the order asked for are None.
-Derivatives: TypeAlias = tuple[float, Any, Any]
+# A value, then its gradient and Hessian in theta; those above the order asked for are empty.
+Derivatives: TypeAlias = tuple[float, Floats, Floats]
 Objective: TypeAlias = Callable[[Floats, int], Derivatives]
 
 
@@ -23,7 +24,7 @@ class Equation(NamedTuple):
     """A linear index, x b + constant. Specification explains `stage`."""
 
     name: str
-    x: Any
+    x: object
     constant: float = 0.0
     stage: int = 0
 
@@ -36,14 +37,19 @@ class Penalty(Protocol):
     def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Derivatives: ...
 
 
+def zero_derivatives(size: int, order: int) -> tuple[Floats, Floats]:
+    """A gradient and a Hessian to add to."""
+    return np.zeros(size * (order > 0)), np.zeros((size * (order > 1),) * 2)
+
+
 def penalised(objective: Objective, penalty: Penalty | None, likelihood: Likelihood) -> Objective:
     """`objective` plus the penalty, if there is one."""
     if penalty is None:
         return objective
 
-    def total(theta: Floats, order: int) -> Any:
-        pairs = zip(objective(theta, order), penalty(likelihood, theta, order), strict=True)
-        return tuple(None if own is None else own + added for own, added in pairs)
+    def total(theta: Floats, order: int) -> Derivatives:
+        own, added = objective(theta, order), penalty(likelihood, theta, order)
+        return own[0] + added[0], own[1] + added[1], own[2] + added[2]
 
     return total
 
@@ -65,7 +71,7 @@ class Specification:
     def n_params(self) -> int:
         return sum(self.widths)
 
-    @property
+    @cached_property
     def transforms(self) -> list[Transform]:
         """The transform of each parameter."""
         pairs = zip(self.family.transforms, self.widths, strict=True)
@@ -75,11 +81,23 @@ class Specification:
     def has_rho(self) -> bool:
         return self.family.has_rho
 
+    def coefficients(self, params: Floats) -> Floats:
+        """The indices' coefficients, for one vector of parameters or a batch (m, n_params).
+
+        A parameter outside its range gets a coefficient that is not finite.
+        """
+        given = np.asarray(params, float)
+        coefficients = given.copy()
+        for j, transform in enumerate(self.transforms):
+            if transform is not IDENTITY:
+                value = given[..., j] - given[..., j - 1] if transform.relative else given[..., j]
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    coefficients[..., j] = transform.to_index(value)
+        return coefficients
+
     def indices(self, matrices: Sequence[Floats], params: Floats) -> Floats:
         """The linear indices (n_equations, n_rows), from one matrix an equation."""
-        coefficients = np.array(params, float)
-        if self.has_rho:
-            coefficients[-1] = np.arctanh(coefficients[-1])
+        coefficients = self.coefficients(params)
         indices = np.empty((len(self.widths), max(map(len, matrices))))
         first = 0
         for index, matrix, constant in zip(indices, matrices, self.constants, strict=True):
@@ -102,7 +120,7 @@ class Specification:
         rough: bool = False,
     ) -> Search:
         """The compiled search for the maximum. `evaluate` stands in for the likelihood's own."""
-        stages, scatter = _plan_starts(self.widths, self.stages, self.has_rho)
+        stages, scatter = _plan_starts(self.widths, self.stages, self.family.transforms)
         term: Objective | None = None if penalty is None else partial(penalty, likelihood)
         return Search(
             likelihood,
@@ -118,15 +136,20 @@ class Specification:
 
 @lru_cache(maxsize=64)
 def _plan_starts(
-    widths: tuple[int, ...], stages: tuple[int, ...], has_rho: bool
-) -> tuple[Any, Floats]:
+    widths: tuple[int, ...], stages: tuple[int, ...], transforms: tuple[str, ...]
+) -> tuple[NDArray[np.intc], Floats]:
     """Each parameter's stage, and the further starts in theta. NaN keeps a starting value."""
     stage_of = np.repeat(np.array(stages, np.intc), widths)
-    if has_rho:
-        scatter = np.full((6, len(stage_of)), np.nan)
-        scatter[:, -1] = -1, 1, -2.5, 2.5, -4, 4
+    names = np.repeat(transforms, widths)
+    declared = [(j, index) for j, name in enumerate(names) for index in TRANSFORMS[name].starts]
+    if declared:
+        scatter = np.full((len(declared), len(stage_of)), np.nan)
+        for start, (j, index) in zip(scatter, declared, strict=True):
+            start[j] = index
         return stage_of, scatter
     # Opposite pairs around zero, with indices of about 4 or 2 (scales: 0.5). The seed is fixed.
     noise = np.random.default_rng(0).standard_normal((64, 1, len(stage_of))) * [[1], [-1]]
-    spreads = np.where(stage_of < 0, 0.5, np.resize([4, 4, 2], (64, 1, 1)))
+    spreads = np.where(
+        (stage_of < 0) | (names != "identity"), 0.5, np.resize([4, 4, 2], (64, 1, 1))
+    )
     return stage_of, (noise * spreads / np.sqrt(np.repeat(widths, widths))).reshape(128, -1)

@@ -14,7 +14,7 @@ class Transform(NamedTuple):
 
     An index beyond `edge` either way puts the parameter at a limit, for all that data can tell.
     `starts` are further indices to search from. A `relative` parameter is the one before it plus
-    the mapped index.
+    the mapped index. `limit_names` and `remedy` word the message of a fit on a boundary.
     """
 
     to_param: Callable[[Floats], Floats]
@@ -24,14 +24,23 @@ class Transform(NamedTuple):
     edge: float = inf
     starts: tuple[float, ...] = ()
     relative: bool = False
+    limit_names: tuple[str, str] = ("-infinity", "+infinity")
+    remedy: str = "A simpler model, with that limit built in, fits as well."
 
 
 IDENTITY = Transform(np.positive, np.positive)
 TRANSFORMS = {
     "identity": IDENTITY,
     "correlation": Transform(
-        np.tanh, np.arctanh, "atanh({})", (-1, 1), np.arctanh(1 - 1e-6), (-1, 1, -2.5, 2.5, -4, 4)
+        np.tanh,
+        np.arctanh,
+        "atanh({})",
+        (-1, 1),
+        np.arctanh(1 - 1e-6),
+        (-1, 1, -2.5, 2.5, -4, 4),
+        limit_names=("-1", "+1"),
+        remedy="A regressor that only the first equation depends on, or {firth}, may give it one.",
     ),
-    "positive": Transform(np.exp, np.log, "log({})", (0, inf)),
-    "increasing": Transform(np.exp, np.log, relative=True),
+    "positive": Transform(np.exp, np.log, "log({})", (0, inf), limit_names=("zero", "infinity")),
+    "increasing": Transform(np.exp, np.log, relative=True, limit_names=("{}", "infinity")),
 }
