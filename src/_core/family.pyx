@@ -120,11 +120,6 @@ cdef class Family:
         return self.recipe[1]
 
     @property
-    def has_rho(self):
-        """Whether the last index is atanh(rho)."""
-        return self.form.kind == SELECTION
-
-    @property
     def is_concave(self):
         return self.form.kind == BINARY
 

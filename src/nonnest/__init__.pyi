@@ -17,8 +17,8 @@ from .games.tree import Node as Node
 from .inference.fit import Fit as Fit
 from .models.binary import Logit as Logit
 from .models.binary import Probit as Probit
-from .models.least_squares import Curve as Curve
-from .models.least_squares import Linear as Linear
+from .models.curve import Curve as Curve
+from .models.linear import Linear as Linear
 from .models.selection import Selection as Selection
 from .outline import Outline as Outline
 from .study.paper import replicate as replicate

@@ -2,124 +2,134 @@
 
 from __future__ import annotations
 
-import inspect
-import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from nonnest.data import plain
 from nonnest.data.arrays import Named
-from nonnest.data.formula import split, split_at
-from nonnest.errors import InputError, check_choice, suggestion
-from nonnest.games.strategic import Strategic
-from nonnest.models.binary import Logit, Probit
-from nonnest.models.least_squares import Linear
-from nonnest.models.selection import Selection
-from nonnest.study.distributions import Columns
-from nonnest.study.terms import INTERCEPT, is_plain
+from nonnest.data.formula import split
+from nonnest.errors import InputError, check_choice, option, suggestion
+from nonnest.inference.fit import Fit
+from nonnest.kinds import KINDS
+from nonnest.models.base import Model, Reading
 
-KINDS: dict[str, Any] = {
-    kind.__name__.lower(): kind for kind in (Strategic, Selection, Probit, Logit, Linear)
-}
-_N_PARTS = {Selection: 2, Probit: 1, Logit: 1}
 _PLACEHOLDER = "_outcome"
 
 
 class Outline:
-    """A model without data, for `power`: its kind, and the right side of its formula.
+    """A model without data: to simulate in `power`, or to fit to any data later.
 
+    Parameters
+    ----------
+    model
+        The kind of model: a class, or its name in lower case.
+    formula
+        The right side alone for a study, which simulates the outcomes. To fit data, all of it.
+    **options
+        Those of the model's `from_formula`, and the `penalty` of its `fit`. For a model of two
+        outcomes in a study, `outcome` is the truth's that counts as 1: by default, its last.
+
+    Examples
+    --------
+    >>> from nonnest import Outline
     >>> Outline("strategic", "0 | 0 + x_cap | 0 + x_war | z", link="logit")
-    >>> Outline(nonnest.Probit, "x_cap + x_war + z", outcome="war")
-
-    The options are those of the model's `from_formula`, and the `penalty` of its `fit`. For a
-    probit or logit, `outcome` is the truth's outcome that counts as 1: by default, its last.
+    Outline('strategic', '0 | 0 + x_cap | 0 + x_war | z', link='logit')
+    >>> Outline("linear", "y ~ x").fit({"y": [1, 3, 2, 5], "x": [0, 1, 2, 3]}).params.round(1)
+    array([1.1, 1.1])
     """
 
-    def __init__(self, model: str | type, formula: str = "", **options: Any) -> None:
-        if not (isinstance(model, type) and model in KINDS.values()):
-            check_choice("An outline's model", model, KINDS)
-        self.kind: Any = KINDS[model] if isinstance(model, str) else model
-        left, self._parts = split(formula)
-        if left and self._parts:
-            raise InputError(
-                f"An outline has no left side, since a study simulates the outcomes: leave "
-                f"{left!r} out. To say which outcome a binary model counts as 1, use outcome=."
-            )
-        if left:
-            self._parts = split(f"~ {left}")[1]
-        known = _option_names(self.kind)
+    def __init__(self, model: str | type[Model], formula: str = "", **options: Any) -> None:
+        if not (isinstance(model, type) and hasattr(model, "formula_shape")):
+            check_choice("The kind of model", model, KINDS)
+        self.kind = kind = KINDS[model] if isinstance(model, str) else model
+        self.name = kind.__name__.lower()
+        left, parts = split(formula)
+        self.response, self.parts = (left, parts) if parts else ("", split(f"~ {left}")[1])
+        outcomes = getattr(kind, "outcomes", None)
+        is_binary = outcomes and len(outcomes.sets) == 2 and "outcome" not in kind.options
+        known = [*kind.options, *kind.fit_options, "order", *(["outcome"] if is_binary else [])]
         if unknown := [name for name in options if name not in known]:
             raise InputError(
-                f"An outline of {self.kind.__name__} has no option {unknown[0]!r}."
-                f"{suggestion(unknown[0], known)}"
+                f"{kind.__name__} has no option {unknown[0]!r}.{suggestion(unknown[0], known)}"
             )
-        self.penalty = options.pop("penalty", None)
-        self.outcome = options.pop("outcome", None) if self.kind in (Probit, Logit) else None
+        self.given = dict(options)
+        self.order: Sequence[object] | None = options.pop("order", None)
+        self.outcome: int | str | None = options.pop("outcome", None) if is_binary else None
+        self.fit_options = {name: options.pop(name) for name in kind.fit_options & options.keys()}
+        self.penalty: str | None = self.fit_options.get("penalty")
         self.options = options
+        if self.response and self.outcome is not None:
+            raise InputError(
+                f"The left side {left!r} already gives the outcome. Leave {option('outcome')} out."
+            )
+
+    def __repr__(self) -> str:
+        options = "".join(f", {name}={value!r}" for name, value in self.given.items())
+        return f"Outline({self.name!r}, {self.formula!r}{options})"
 
     @property
     def formula(self) -> str:
-        return " | ".join(self._parts)
+        right = " | ".join(self.parts)
+        return f"{self.response} ~ {right}" if self.response else right
+
+    @property
+    def all_parts(self) -> list[str]:
+        """The right side of every equation, with those that the options hold."""
+        reading = self._reading()
+        return [*split(reading.formula)[1], *reading.extra]
 
     @property
     def variables(self) -> list[str]:
-        """The names in its formulas that may be columns."""
+        """The names in its equations and options that may be columns."""
         from nonnest.data import syntax
 
-        scale = self.options.get("scale", ())
-        scales = scale.values() if isinstance(scale, dict) else np.ravel(scale).tolist()
-        parts = list(self._parts)
-        for formula in (text for text in scales if isinstance(text, str)):
-            parts += split_at(formula.strip().removeprefix("~"), "|")
-        factors = (f for part in parts for term in syntax.parse(part) for f in term.factors)
-        return [name for factor in factors for name in syntax.names_in(factor).values]
+        factors = (
+            f for part in self.all_parts for term in syntax.parse(part) for f in term.factors
+        )
+        return [name for f in factors for name in syntax.names_in(f).values] + self._named_columns
 
-    def __repr__(self) -> str:
-        given = self.options | {"outcome": self.outcome, "penalty": self.penalty}
-        options = "".join(f", {k}={v!r}" for k, v in given.items() if v is not None)
-        return f"Outline({self.kind.__name__.lower()!r}, {self.formula!r}{options})"
+    def bind(self, data: object, weights: ArrayLike | str | None = None) -> Model:
+        """The model of a data frame's complete rows."""
+        if not self.response:
+            raise InputError(
+                f"To be fitted to data, {self.name} needs a formula like "
+                f"{self.kind.formula_shape!r}, not {self.formula!r}."
+            )
+        return self.kind.from_formula(self.formula, data, weights, self.order, **self.options)
 
-    def build(self, columns: Columns) -> Any:
-        """The model on these rows, with outcomes that only hold a place."""
+    def fit(self, data: object, weights: ArrayLike | str | None = None, **options: Any) -> Fit:
+        """Bind it to a data frame and fit it. The options are those of the model's `fit`."""
+        return self.bind(data, weights).fit(**self.fit_options, **options)
+
+    def build(self, columns: Mapping[str, ArrayLike]) -> Model:
+        """The model of these regressors, with outcomes that only hold a place."""
+        if self.response or self.order:
+            raise InputError(
+                f"A study simulates the outcomes, so {self!r} can have no left side or order. "
+                f"To say which outcome a binary model counts as 1, use {option('outcome')}."
+            )
         if not columns:
-            raise InputError(f"{self!r} has no columns to use. Describe them with regressors=.")
-        n_rows = len(next(iter(columns.values())))
-        y = np.full(n_rows, next(iter(self.options.get("observed") or [0])))
-        names = [_plain_names(part, columns) for part in self._parts]
-        if None in names or not self._takes_matrices():
-            import pandas as pd
-
-            formula = f"{_PLACEHOLDER} ~ {self.formula}" if self._parts else _PLACEHOLDER
-            frame = pd.DataFrame(columns | {_PLACEHOLDER: y}, copy=False)
-            return self.kind.from_formula(formula, frame, **self.options)
+            raise InputError(
+                f"{self!r} has no columns to use. Describe them with {option('regressors')}."
+            )
+        n_rows, reading = np.size(next(iter(columns.values()))), self._reading()
+        y = np.zeros(n_rows, np.intp)
+        names = [plain.plain_names(part, columns) for part in self.all_parts]
+        if None in names or self._named_columns:
+            data = {**columns, _PLACEHOLDER: y}
+            return self.kind.from_reading(reading._replace(order=None), data, None, **self.options)
         # Plain columns need neither pandas nor formulaic, which take most of a second to load.
-        table = columns | {INTERCEPT: np.ones(n_rows)}
-        matrices = [
-            Named(np.array([table[name] for name in part], float).T, part) if part else None
-            for part in names
-        ]
-        arguments = [matrices] if self.kind is Strategic else matrices
-        return self.kind(y, *arguments, **self.options)
+        parts = [Named(plain.stack(n, columns, n_rows), n) if n else None for n in names]
+        return self.kind.from_parts(y, parts, **self.options)
 
-    def _takes_matrices(self) -> bool:
-        if self.kind is Strategic:
-            return len(self._parts) == 4 and not {"tree", "scale"} & self.options.keys()
-        return len(self._parts) == _N_PARTS.get(self.kind)
+    @property
+    def _named_columns(self) -> list[str]:
+        names = (name for name, about in self.kind.options.items() if about.holds == "column")
+        return [given for name in names if isinstance(given := self.options.get(name), str)]
 
-
-def _option_names(kind: Any) -> set[str]:
-    if kind is Strategic:
-        return {*inspect.signature(kind).parameters, "penalty"} - {"y", "payoffs", "weights"}
-    if kind is Linear:
-        return set()
-    return {"penalty"} if kind is Selection else {"penalty", "outcome"}
-
-
-def _plain_names(part: str, columns: Columns) -> tuple[str, ...] | None:
-    """The columns of a part that only adds up numeric columns; None for any other."""
-    terms = re.split(r"\s*\+\s*", part)
-    intercept = () if terms[0] == "0" else (INTERCEPT,)
-    names = terms[1:] if terms[0] in ("0", "1") else terms
-    if len({*names}) == len(names) and all(is_plain(name, columns) for name in names):
-        return (*intercept, *names)
-    return None
+    def _reading(self) -> Reading:
+        left, right = self.response or _PLACEHOLDER, " | ".join(self.parts)
+        return self.kind.reading(f"{left} ~ {right}" if right else left, self.order, **self.options)

@@ -13,7 +13,7 @@ from statsmodels.stats.multitest import multipletests
 import cases
 import nonnest
 from nonnest import InputError, Logit, Probit, Selection, Strategic
-from nonnest.comparison.nesting import model_structure, relate
+from nonnest.comparison.nesting import relate
 
 DATA = cases.data("crisis.csv").head(600).assign(group=np.arange(600) // 12)
 GAME = "y ~ x1 | 0 + x2 | x3 + d | z1"
@@ -22,7 +22,7 @@ ALL = [*NON_NESTED, nonnest.variance_test]
 
 
 def relation(a, b):
-    return relate(model_structure(a), model_structure(b), a.weights)
+    return relate(a.structure(), b.structure(), a.weights)
 
 
 def probit(right, data=DATA, weights=None, **options):

@@ -129,7 +129,11 @@ def _equal(first: np.ndarray, second: np.ndarray) -> bool:
 
 def has_leaves(fit: Candidate) -> bool:
     """Whether this is one of our models with three or more leaves, to which outcome= applies."""
-    return isinstance(fit.fit, Fit) and len(fit.fit.model.outcomes.leaf_names) > 2
+    return (
+        isinstance(fit.fit, Fit)
+        and not fit.fit.squares
+        and len(fit.fit.model.outcomes.leaf_names) > 2
+    )
 
 
 def _singled_out(fit: Candidate, outcome: object) -> Integers | None:
@@ -169,7 +173,11 @@ def _match_outcomes(
 
 def _merging(fine: Candidate, codes: Integers, coarse: np.ndarray) -> Integers | None:
     """The group of each of a fit's codes, if merging some of them gives the coarser outcome."""
-    if not isinstance(fine.fit, Fit) or not fine.fit.model.outcomes.is_partition:
+    if (
+        not isinstance(fine.fit, Fit)
+        or fine.fit.squares
+        or not fine.fit.model.outcomes.is_partition
+    ):
         return None
     values = np.zeros(len(fine.fit.model.outcomes.sets))
     values[codes] = coarse

@@ -12,14 +12,13 @@ import numpy as np
 from scipy.special import chdtrc
 
 from nonnest._typing import Floats, Integers, LeafSets
-from nonnest.comparison.nesting import Structure, least_squares_structure, model_structure
 from nonnest.comparison.sample import Side, View
 from nonnest.data.arrays import as_matrix, as_weights
 from nonnest.errors import InputError, check_count
+from nonnest.families.structure import Structure
 from nonnest.inference.covariance import inverse
 from nonnest.inference.fit import Fit
-from nonnest.inference.least_squares_fit import LeastSquaresFit
-from nonnest.models.least_squares import Linear, as_column
+from nonnest.models.least_squares import as_column
 
 # Estimates are not at the maximum if one Newton step would gain this much log-likelihood.
 SHORT_OF_PEAK = 0.01
@@ -59,7 +58,7 @@ class Candidate:
     status: str = "converged"
     failure: str | None = None
     off_peak: str | None = None
-    fit: Fit | LeastSquaresFit | None = None
+    fit: Fit | None = None
 
     @cached_property
     def structure(self) -> Structure | None:
@@ -76,7 +75,7 @@ class Candidate:
     def plausibility(self) -> float | None:
         """The p-value of chi-square, for a least-squares fit with known errors."""
         fit = self.fit
-        if isinstance(fit, LeastSquaresFit) and fit.model.errors_known and fit.df_resid > 0:
+        if fit and fit.squares and fit.squares.model.errors_known and fit.df_resid > 0:
             return float(chdtrc(fit.df_resid, fit.chi2))
         return None
 
@@ -108,7 +107,7 @@ def candidate(fit: Any) -> Candidate:
     """Read one of our fits, a statsmodels result, an object with `llobs`, or a bare vector."""
     if isinstance(fit, Candidate):
         return fit
-    if isinstance(fit, Fit | LeastSquaresFit):
+    if isinstance(fit, Fit):
         return _own(fit)
     if any(kind.__module__.startswith("statsmodels.") for kind in type(fit).__mro__):
         from nonnest.comparison.statsmodels_results import read_result
@@ -138,14 +137,14 @@ def frame_origin(frame: Any, labels: Any, variables: list[str]) -> Origin:
     return Origin(labels, len(frame) - len(labels), variables, column)
 
 
-def _own(fit: Fit | LeastSquaresFit) -> Candidate:
+def _own(fit: Fit) -> Candidate:
     model, source = fit.model, fit.model.source
     result = Candidate(
         model.title,
         fit.llobs,
         fit.n_params,
         y=model.y,
-        is_discrete=isinstance(fit, Fit),
+        is_discrete=model.outcomes is not None,
         weights=model.weights,
         clusters=fit.clusters,
         is_robust=fit.cov_type in ("robust", "cluster"),
@@ -155,13 +154,7 @@ def _own(fit: Fit | LeastSquaresFit) -> Candidate:
     )
     if source is not None:
         result.origin = Origin(source.labels, source.n_dropped, source.variables, source.column)
-    if isinstance(fit, LeastSquaresFit):
-        columns = model.x if isinstance(model, Linear) else None
-        result.differentiate = fit.derivatives
-        result.describe = lambda: least_squares_structure(fit, columns)
-        return result
-    result.differentiate = lambda: (fit.model.likelihood.rows(fit.theta, 1)[1], fit.maximum.hessian)
-    result.describe = lambda: model_structure(fit.model)
+    result.differentiate, result.describe = fit.derivatives, lambda: model.structure(fit)
     if fit.penalty is not None:
         result.off_peak = f"it is penalised ({fit.penalty})"
     return result

@@ -15,7 +15,6 @@ from nonnest.comparison.pair import Pair
 from nonnest.comparison.reduction import Numbers
 from nonnest.comparison.results import NestedResult, judge
 from nonnest.errors import InputError, check_count, check_share
-from nonnest.inference.least_squares_fit import LeastSquaresFit
 
 # The larger model may trail by this much log-likelihood, for rounding and loose convergence.
 _SLACK = 1e-3
@@ -98,7 +97,7 @@ def chi2_test(fit: Any, *, df: int | None = None, alpha: float = 0.05) -> Nested
     else:
         read = candidate(fit)
         own, is_wls = read.fit, read.title == "statsmodels WLS"
-        if not isinstance(own, LeastSquaresFit) or not (own.model.errors_known or is_wls):
+        if not (own and own.squares) or not (own.model.errors_known or is_wls):
             raise InputError(
                 "chi2_test needs a least-squares fit with known errors: give Linear or Curve "
                 "sigma=. Errors estimated from the residuals make every fit look plausible."
@@ -165,7 +164,7 @@ def lr_result(pair: Pair, numbers: Numbers, test: str, alpha: float) -> NestedRe
 def has_f_test(pair: Pair) -> bool:
     """Whether both are least-squares fits whose chi-squares are on one scale."""
     a, b = pair.a.fit, pair.b.fit
-    if not (isinstance(a, LeastSquaresFit) and isinstance(b, LeastSquaresFit)):
+    if not (a and a.squares and b and b.squares):
         return False
     same_errors = np.allclose(a.model.sigma, pair.aligned(b.model.sigma), rtol=1e-10, atol=0)
     return same_errors and a.model.errors_known == b.model.errors_known

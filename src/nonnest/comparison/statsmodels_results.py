@@ -23,12 +23,12 @@ from statsmodels.regression.linear_model import OLS, WLS
 
 from nonnest._typing import Floats
 from nonnest.comparison.candidates import SHORT_OF_PEAK, Candidate, Origin, candidate, frame_origin
-from nonnest.comparison.nesting import Structure, Term
 from nonnest.errors import InputError
 from nonnest.estimation.squares import differences
+from nonnest.families.structure import Structure, Term
 from nonnest.inference.covariance import cluster_codes, square_root
 from nonnest.models.binary import Logit, Probit
-from nonnest.models.least_squares import Linear
+from nonnest.models.linear import Linear
 
 _COUNTING = (families.Binomial, families.Poisson, families.NegativeBinomial)
 _POISSON = ("Poisson", "Log")

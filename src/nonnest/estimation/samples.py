@@ -23,6 +23,7 @@ class SampleFits:
     iterations: Integers
     # For each view: llobs (B, n), scores (B, P, n) and Hessians (B, P, P), in the sample's theta.
     views: list[tuple[Floats, Floats | None, Floats | None]]
+    chi2: Floats | None = None  # Of least squares.
 
 
 def fit_samples(

@@ -77,10 +77,6 @@ class Specification:
         pairs = zip(self.family.transforms, self.widths, strict=True)
         return [TRANSFORMS[name] for name, width in pairs for _ in range(width)]
 
-    @property
-    def has_rho(self) -> bool:
-        return self.family.has_rho
-
     def coefficients(self, params: Floats) -> Floats:
         """The indices' coefficients, for one vector of parameters or a batch (m, n_params).
 

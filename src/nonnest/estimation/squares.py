@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
@@ -23,10 +23,14 @@ _BLOCK_ROWS = 4096
 
 
 class Solution(NamedTuple):
-    """Where a search ended. The columns of `basis` are uncorrelated steps of like size."""
+    """Where a search ended. The columns of `basis` are uncorrelated steps.
+
+    Each moves the mean, times the factor of the rows, by a vector whose length is `reach`.
+    """
 
     params: Floats
     basis: Floats
+    reach: float = 1.0
     status: str = "converged"
     message: str = "The fit reached an interior maximum."
 
@@ -54,7 +58,9 @@ def differences(function: Callable[[Floats], Floats], point: Floats, basis: Floa
     return np.array([function(point + h) - function(point - h) for h in steps]) / (2 * _STEP)
 
 
-def second_differences(function: Callable[[Floats], Any], point: Floats, basis: Floats) -> Floats:
+def second_differences(
+    function: Callable[[Floats], Floats], point: Floats, basis: Floats
+) -> Floats:
     """The Hessian along the columns of `basis`, from the bend along each and along each pair."""
     steps, centre = 2 * _STEP * basis.T, function(point)
     bends = np.empty((len(steps), len(steps)))
@@ -126,12 +132,13 @@ def solve_curve(
             upper = triangle([slopes])
             # At a minimum these are the slopes that set the basis. On a ridge they keep changing.
             if success and np.linalg.norm(np.abs(upper) / noise - np.eye(len(upper))) < 0.5:
-                return Solution(params, noise * basis @ solve_triangular(upper, np.eye(len(upper))))
+                basis = noise * basis @ solve_triangular(upper, np.eye(len(upper)))
+                return Solution(params, basis, noise * size)
     if lost := _lost_columns(upper, names, _NUMERICAL_RANK):
         message = f"The data do not determine {', '.join(lost)} here. Try another start."
-        return Solution(params, basis, "not_identified", message)
+        return Solution(params, basis, 1.0, "not_identified", message)
     message = "The search did not settle, and may be on an endless ridge. Try another start."
-    return Solution(params, basis, "not_converged", message)
+    return Solution(params, basis, 1.0, "not_converged", message)
 
 
 def _search(

@@ -15,7 +15,7 @@ from nonnest.errors import InputError
 from nonnest.games.game import Game
 from nonnest.games.induction import Index
 from nonnest.games.payoffs import PayoffLayout
-from nonnest.models.base import Model
+from nonnest.models.likelihood_model import LikelihoodModel
 
 # An angle between column spaces below this is rounding: about the root of a double's precision.
 _ANGLE = 3e-7
@@ -23,7 +23,7 @@ _ANGLE = 3e-7
 _SHARE = 1e-5
 
 
-def check_game(model: Model, game: Game, layout: PayoffLayout) -> None:
+def check_game(model: LikelihoodModel, game: Game, layout: PayoffLayout) -> None:
     """Raise an InputError for the first payoff or scale that is not identified."""
     for slot in game.idle_slots:
         if isinstance(layout.payoffs.get((slot.player, slot.leaf)), Index):
@@ -41,7 +41,7 @@ def check_game(model: Model, game: Game, layout: PayoffLayout) -> None:
 
 
 class _Checker:
-    def __init__(self, model: Model, game: Game, layout: PayoffLayout) -> None:
+    def __init__(self, model: LikelihoodModel, game: Game, layout: PayoffLayout) -> None:
         self.model, self.game, self.layout = model, game, layout
 
     def check_baseline(self, player: int, leaves: range) -> None:

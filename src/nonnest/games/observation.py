@@ -3,14 +3,17 @@
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from numbers import Real
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nonnest._typing import Integers
 from nonnest.errors import InputError
 from nonnest.families.outcomes import Outcomes
 from nonnest.games.game import Game
+
+_Value = TypeVar("_Value")
 
 
 def observed_outcomes(game: Game, outcome: object, observed: object) -> Outcomes:
@@ -38,13 +41,15 @@ def observed_outcomes(game: Game, outcome: object, observed: object) -> Outcomes
     return Outcomes(names, game.outcomes.moves, sets, values if labelled else None)
 
 
-def observed_values(observed: Mapping[Any, Any]) -> list[Any]:
+def observed_values(observed: Mapping[_Value, object]) -> list[_Value]:
     """The values of y by their codes: numbers in ascending order, labels as written."""
-    numeric = all(isinstance(value, Real | np.bool_) for value in observed)
-    return sorted(observed) if numeric else list(observed)
+    numbers = {value: float(value) for value in observed if isinstance(value, Real | np.bool_)}
+    return (
+        sorted(numbers, key=numbers.__getitem__) if len(numbers) == len(observed) else [*observed]
+    )
 
 
-def observed_codes(y: Any, observed: Mapping[Any, Any]) -> Integers:
+def observed_codes(y: ArrayLike, observed: Mapping[_Value, object]) -> Integers:
     """The code of each value of y."""
     values = np.asarray(y, dtype=object)
     if values.ndim != 1:

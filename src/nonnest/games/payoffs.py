@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,9 @@ class PayoffLayout(NamedTuple):
     log_scales: tuple[Index | None, ...]
 
 
-def in_order(argument: str, given: object, names: Sequence[str], complete: bool) -> Sequence[Any]:
+def in_order(
+    argument: str, given: object, names: Sequence[str], complete: bool
+) -> Sequence[object]:
     """An entry for each name, from a list or a dict. An incomplete dict gives None for the rest."""
     if isinstance(given, np.ndarray) and given.ndim == 1:
         given = list(given)
@@ -66,7 +68,7 @@ def is_absent(x: object) -> bool:
     return x is None or getattr(x, "shape", ())[1:] == (0,)
 
 
-def fixed_values(game: Game, payoffs: Sequence[Any], fixed: object) -> tuple[float | None, ...]:
+def fixed_values(game: Game, payoffs: Sequence[object], fixed: object) -> tuple[float | None, ...]:
     """The number at which each open payoff is held, or None where it is estimated."""
     values: list[float | None] = []
     for name, payoff in zip(game.payoff_names, payoffs, strict=True):
@@ -99,11 +101,11 @@ def lay_out_payoffs(
     recipes = {}
     for slot in game.slots:
         position = positions.get(slot)
-        value: Any = slot.written if position is None else values[position]
-        if value is None:
-            recipe = Recipe(slot.name, position, 0.0, slot.stage or 0)
-        else:
+        value = slot.written if position is None else values[position]
+        if isinstance(value, float):
             recipe = Recipe(slot.name, None, value, 0)
+        else:
+            recipe = Recipe(slot.name, position, 0.0, slot.stage or 0)
         recipes[slot.player, slot.leaf] = recipe
     free = [place for place, recipe in recipes.items() if recipe.position is not None]
     payoffs: dict[tuple[int, int], Index | float] = {

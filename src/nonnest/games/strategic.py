@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nonnest._core.evaluation import check_params
 from nonnest._typing import Floats, Integers
 from nonnest.data.arrays import Named
 from nonnest.data.formula import split, split_at
 from nonnest.errors import InputError, check_choice
 from nonnest.estimation.specification import Equation
+from nonnest.families.structure import Signs, Structure, Term, tree_family
 from nonnest.games.game import Game
 from nonnest.games.identification import check_game
 from nonnest.games.induction import Index
 from nonnest.games.named_trees import find_game
 from nonnest.games.observation import observed_codes, observed_outcomes, observed_values
 from nonnest.games.payoffs import fixed_values, in_order, is_absent, lay_out_payoffs
-from nonnest.games.tree import Node
-from nonnest.models.base import Model
+from nonnest.games.tree import Node, draw_payoffs, draw_probabilities
+from nonnest.inference.fit import Fit
+from nonnest.models.base import Option, Reading
+from nonnest.models.likelihood_model import LikelihoodModel
 
 if TYPE_CHECKING:
     from nonnest.report.tree import Drawing
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 _ERRORS = {"agent": "agent errors", "private": "private information"}
 
 
-class Strategic(Model):
+class Strategic(LikelihoodModel):
     """A game in which a player takes the second move with probability F(D / sigma).
 
     D is the expected payoff of the second move less that of the first, given how later movers
@@ -59,8 +61,22 @@ class Strategic(Model):
         Numbers for payoffs that are otherwise zero: a list like `payoffs`, or a dict by name.
     weights
         Frequency weights.
+
+    `from_formula` takes a part for each payoff, as in "y ~ x1 | 0 | x2 | z"; a tree that holds its
+    own formulas needs only the left side. `scale` is then the right side of a formula, or one a
+    player, separated by `|` or in a dict.
     """
 
+    formula_shape = "a + r ~ u11 | u13 | u14 | u24"
+    options: ClassVar[Mapping[str, Option]] = {
+        "tree": Option("the game (default 12)", choices=("12", "122", "123")),
+        "link": Option("the errors' law (default probit)", choices=("probit", "logit")),
+        "errors": Option("their source (default agent)", choices=tuple(_ERRORS)),
+        "scale": Option('regressors of log sigma, such as "0 + z"', holds="formula"),
+        "fixed": Option("values of the payoffs written as 0", (list, dict)),
+        "outcome": Option("the outcome is 1 at this leaf, and 0 elsewhere", (int, str)),
+        "observed": Option("the leaves that each value of y stands for", ()),
+    }
     _y_values: list[Any] | None = None
 
     def __init__(
@@ -84,7 +100,7 @@ class Strategic(Model):
                 "when payoffs are averaged. Change one of the two."
             )
         self.game = game = find_game(tree)
-        self.link, self.errors = link, errors
+        self.errors = errors
         self.title = f"Strategic ({link}, {_ERRORS[errors]})"
         outcomes = observed_outcomes(game, outcome, observed)
         if observed is not None:
@@ -103,54 +119,46 @@ class Strategic(Model):
         super().__init__(self.layout.family, outcomes, y, equations, weights)
 
     @classmethod
-    def from_formula(
-        cls,
-        formula: str,
-        data: Any,
-        weights: Any = None,
-        order: Sequence[Any] | None = None,
-        *,
-        tree: str | Node = "12",
-        scale: str | Mapping[Any, str] | None = None,
-        outcome: int | str | None = None,
-        observed: Mapping[Any, Any] | None = None,
-        **options: Any,
-    ) -> Self:
-        """The model of a formula such as "y ~ x1 | 0 | x2 | z", with a part for each payoff.
-
-        A tree that holds its own formulas needs only the left side. `scale` is the right side
-        of a formula, or one a player, separated by `|` or in a dict. `order` lists the labels
-        of y, leaf by leaf. The other options are the constructor's.
-        """
-        from nonnest.data.formula_rows import read
-
-        game = find_game(tree)
-        outcomes = observed_outcomes(game, outcome, observed)
-        y_values = None if observed is None else observed_values(observed)
-        if y_values is not None and len(split_at(split(formula)[0], "+")) == 1:
+    def reading(cls, formula: str, order: Sequence[object] | None, **options: Any) -> Reading:
+        game, observed = find_game(options.get("tree", "12")), options.get("observed")
+        outcomes = observed_outcomes(game, options.get("outcome"), observed)
+        if observed is not None and len(split_at(split(formula)[0], "+")) == 1:
             if order is not None:
                 raise InputError("observed already gives each label its meaning. Leave out order.")
-            order = y_values
-        scale_parts = _scale_parts(game, scale)
-        whole = _whole_formula(game, formula)
+            order = observed_values(observed)
+        scales = _scale_parts(game, options.get("scale"))
         coding = game.labels if outcomes is game.outcomes else ()
-        source = read(
-            whole, data, outcomes, extra=scale_parts, weights=weights, order=order, coding=coding
-        )
-        n_payoffs = len(game.payoff_names)
-        scales = source.parts[n_payoffs:]
-        model = cls(
-            _as_recorded(source.y, y_values),
-            source.parts[:n_payoffs],
-            tree=tree,
-            scale=scales[0] if len(scales) == 1 else scales or None,
-            outcome=outcome,
-            observed=observed,
-            weights=source.weights,
-            **options,
-        )
-        model.source, source.parts = source, []
-        return model
+        return Reading(_whole_formula(game, formula), outcomes, order, scales, coding)
+
+    @classmethod
+    def from_parts(cls, y: np.ndarray, parts: Sequence[Named | None], **options: Any) -> Self:
+        n_payoffs = len(find_game(options.get("tree", "12")).payoff_names)
+        scales, observed = list(parts[n_payoffs:]), options.get("observed")
+        options["scale"] = scales[0] if len(scales) == 1 else scales or None
+        recorded = _as_recorded(y, None if observed is None else observed_values(observed))
+        return cls(recorded, parts[:n_payoffs], **options)
+
+    @property
+    def has_fixed_scale(self) -> bool:
+        return any(not isinstance(payoff, Index) for payoff in self.layout.payoffs.values())
+
+    def structure(self, fit: Fit | None = None) -> Structure:
+        """At each node, the mover's log scale, and each payoff less that at the first leaf."""
+        signs: list[Signs] = [{} for _ in self.equations]
+        fixed: Signs = {}
+        for node, decision in enumerate(self.game.decisions):
+            if (scale := self.layout.log_scales[decision.player]) is not None:
+                signs[scale.number]["log scale", node] = 1.0
+            first, *others = decision.leaves
+            for leaf in others:
+                for place, sign in ((leaf, 1.0), (first, -1.0)):
+                    payoff = self.layout.payoffs.get((decision.player, place))
+                    if isinstance(payoff, Index):
+                        signs[payoff.number][node, leaf] = sign
+                    elif payoff:
+                        fixed[node, leaf] = fixed.get((node, leaf), 0.0) + sign * payoff
+        terms = [*map(Term, self.matrices(), signs), Term(np.ones((self.n_rows, 1)), fixed, False)]
+        return Structure(tree_family(self.link, self.outcomes, self.errors), terms)
 
     @property
     def tree(self) -> Node:
@@ -182,10 +190,8 @@ class Strategic(Model):
 
         Probabilities are averages over the model's rows, or over `new` rows.
         """
-        from nonnest.report.tree import Drawing
-
         if params is not None:
-            return Drawing(self.tree, log_probabilities=self._log_leaf_shares(params, new))
+            return draw_probabilities(self.tree, self._log_leaf_shares(params, new))
         if new is not None:
             raise InputError("Probabilities for new rows need params. Use a fit's draw_tree.")
         terms = [" + ".join(block.columns) for block in self.equations]
@@ -193,13 +199,12 @@ class Strategic(Model):
         for (player, leaf), payoff in sorted(self.layout.payoffs.items()):
             shown = terms[payoff.number] if isinstance(payoff, Index) else payoff
             payoffs[leaf].append((self.game.players[player], shown))
-        return Drawing(self.tree, payoffs=payoffs)
+        return draw_payoffs(self.tree, payoffs)
 
     def _log_leaf_shares(self, params: Any, new: Any) -> Floats:
         from scipy.special import logsumexp
 
-        matrices = self.matrices() if new is None else self.matrices_for(new)
-        indices = self.specification.indices(matrices, check_params(self.likelihood, params))
+        indices = self.indices_for(self.check_params(params), new)
         n_rows = indices.shape[1]
         if n_rows == 0:
             raise InputError("data has no rows.")
@@ -207,9 +212,7 @@ class Strategic(Model):
         shares = np.empty(len(self.tree.leaf_names))
         for leaf in range(len(shares)):
             leaves = np.full(n_rows, 1 << leaf, dtype=np.uint64)
-            shares[leaf] = logsumexp(
-                self.layout.family.derivatives(indices, leaves, 0)[0], b=weights
-            )
+            shares[leaf] = logsumexp(self.log_chance(indices, leaves, 0)[0], b=weights)
         return shares - logsumexp(shares)
 
 

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
+
+import numpy as np
 
 from nonnest._core.family import MAX_LEAVES
+from nonnest._typing import Floats
 from nonnest.data.arrays import MAX_MAGNITUDE
 from nonnest.errors import InputError
+from nonnest.report.tree import Branch, Drawing, format_probability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from nonnest.report.tree import Drawing
 
 # One fewer than the leaves, and a row's outcome is a set of leaves held in 64 bits.
 MAX_NODES = MAX_LEAVES - 1
 
 Payoff: TypeAlias = str | float | EllipsisType
+_Key = TypeVar("_Key")
+_Item = TypeVar("_Item")
 
 
 class Leaf:
@@ -36,7 +40,7 @@ class Leaf:
     n_nodes = 0
 
     def __init__(
-        self, name: str, /, *payoffs: Mapping[Any, Payoff | None], **more: Payoff | None
+        self, name: str, /, *payoffs: Mapping[_Key, Payoff | None], **more: Payoff | None
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise InputError(
@@ -97,24 +101,61 @@ class Node:
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the tree with its payoffs."""
-        return self._drawing().plot(ax)
-
-    def _drawing(self) -> Drawing:
-        from nonnest.report.tree import Drawing
-
-        return Drawing(self)
+        return draw_payoffs(self).plot(ax)
 
     def __str__(self) -> str:
-        return str(self._drawing())
+        return str(draw_payoffs(self))
 
     def __repr__(self) -> str:
         return f"Node({self.player!r}, {dict(self.moves)!r})"
 
 
-def as_number(value: Any, what: str) -> float:
+def draw_payoffs(
+    tree: Node, payoffs: Sequence[Sequence[tuple[str, Payoff]]] | None = None
+) -> Drawing:
+    """The tree with the payoffs written in it, or with these (player, payoff) pairs a leaf."""
+
+    def branch(move: str, part: Node | Leaf) -> Branch:
+        if isinstance(part, Node):
+            return Branch(move, None, _label(part.player), [], [branch(*m) for m in part.moves])
+        pairs = part.payoffs if payoffs is None else payoffs[tree.leaf_names.index(part.name)]
+        notes = [f"{_label(player)}: {_describe(payoff)}" for player, payoff in pairs]
+        return Branch(move, None, part.name, notes, [])
+
+    return Drawing(branch("", tree))
+
+
+def draw_probabilities(tree: Node, log_probabilities: Floats) -> Drawing:
+    """The tree with each leaf's probability, and each move's once its node is reached."""
+    by_name = dict(zip(tree.leaf_names, log_probabilities, strict=True))
+
+    def branch(move: str, part: Node | Leaf, log_parent: float) -> Branch:
+        log_own = np.logaddexp.reduce([by_name[name] for name in part.leaf_names])
+        chance = float(np.exp(log_own - log_parent))
+        if isinstance(part, Node):
+            children = [branch(name, child, log_own) for name, child in part.moves]
+            return Branch(move, chance, _label(part.player), [], children)
+        note = f"probability {format_probability(np.exp(log_own))}"
+        return Branch(move, chance, part.name, [note], [])
+
+    return Drawing(branch("", tree, 0.0))
+
+
+def _label(player: str) -> str:
+    return f"player {player}" if player.isdigit() else player
+
+
+def _describe(payoff: Payoff) -> str:
+    if isinstance(payoff, float):
+        return f"{payoff:g} (fixed)"
+    return "..." if payoff is ... else str(payoff)
+
+
+def as_number(value: object, what: str) -> float:
     """A fixed payoff."""
-    is_real = isinstance(value, Real) and not isinstance(value, bool)
-    if not (is_real and abs(value) <= MAX_MAGNITUDE):
+    if isinstance(value, bool) or not (
+        isinstance(value, Real) and value < MAX_MAGNITUDE and -value < MAX_MAGNITUDE
+    ):
         raise InputError(f"{what} must be a finite number, below {MAX_MAGNITUDE:g}, not {value!r}.")
     return float(value)
 
@@ -139,9 +180,9 @@ def _as_name(name: object, what: str) -> str:
 
 
 def _named_items(
-    mappings: tuple[Mapping[Any, Any], ...], keywords: dict[str, Any], where: str, kind: str
-) -> tuple[tuple[str, Any], ...]:
-    items: dict[str, Any] = {}
+    mappings: tuple[Mapping[_Key, _Item], ...], keywords: dict[str, _Item], where: str, kind: str
+) -> tuple[tuple[str, _Item], ...]:
+    items: dict[str, _Item] = {}
     for mapping in (*mappings, keywords):
         if not isinstance(mapping, Mapping):
             raise InputError(

@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nonnest._parallel import run_tasks
-from nonnest._typing import Floats, Integers, LeafSets
+from nonnest._typing import Floats, Integers
 from nonnest.errors import InputError, as_generator, check_count, check_share
-from nonnest.estimation.samples import fit_samples
+from nonnest.estimation.samples import SampleFits
 from nonnest.estimation.specification import STATUSES
-
-if TYPE_CHECKING:
-    from nonnest.estimation.specification import Penalty, Specification
-    from nonnest.report.document import Document
+from nonnest.report.document import Document, Table, bound_headers, number
 
 MAX_DRAWS = 1_000_000
 # Batches depend on the data alone, so that the draws do not depend on the number of workers.
@@ -82,9 +78,15 @@ class Bootstrap:
 
     def summary(self, alpha: float = 0.05) -> Document:
         """A table of standard errors and intervals, with the count of failed draws."""
-        from nonnest.inference.summary import summarise_bootstrap
-
-        return summarise_bootstrap(self, alpha)
+        numbers = np.column_stack([self.params, self.bse, self.conf_int(alpha)])
+        pairs = zip(self.param_names, numbers, strict=True)
+        rows = [[name, *map(number, row)] for name, row in pairs]
+        units = "rows" if self.n_clusters is None else f"{self.n_clusters:,} clusters"
+        return Document(
+            f"Bootstrap of {units}: {len(self.draws):,} draws, seed {self.seed}",
+            Table(["parameter", "estimate", "std err", *bound_headers(alpha)], rows),
+            self.message,
+        )
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -101,19 +103,18 @@ class Bootstrap:
 class Resampler:
     """The data and the estimate that every draw starts from."""
 
-    specification: Specification
-    matrices: list[Floats]
-    leaves: LeafSets
+    refit: Callable[[Floats], SampleFits]
+    n_rows: int
     weights: Floats | None
     clusters: Integers | None
     params: Floats
-    penalty: Penalty | None
+    releases_gil: bool
 
     def run(
         self,
         names: Sequence[str],
         n_draws: int,
-        seed: Any,
+        seed: object,
         n_jobs: int | None,
         progress: bool | None,
     ) -> Bootstrap:
@@ -126,7 +127,7 @@ class Resampler:
                 "A bootstrap of rows reads weights as counts, and some are not whole numbers. "
                 "To resample rows along with their weights, give cluster= a label for each row."
             )
-        size = int(np.clip(_BATCH_ROWS // len(self.leaves), 1, _BATCH_DRAWS))
+        size = int(np.clip(_BATCH_ROWS // self.n_rows, 1, _BATCH_DRAWS))
         draws = np.empty((n_draws, len(self.params)))
         codes = np.empty(n_draws, np.int8)
         for first, params, status in run_tasks(
@@ -137,7 +138,7 @@ class Resampler:
             size=lambda batch: len(batch[1]),
             progress=progress,
             label="Bootstrap",
-            prefer="threads" if self.penalty is None else "processes",
+            prefer="threads" if self.releases_gil else "processes",
         ):
             draws[first : first + len(params)] = params
             codes[first : first + len(params)] = status
@@ -154,21 +155,12 @@ class Resampler:
             counts = _tally(generator, size, self.clusters.max() + 1).take(self.clusters, axis=1)
             return counts if self.weights is None else counts * self.weights
         if self.weights is None:
-            return _tally(generator, size, len(self.leaves))
+            return _tally(generator, size, self.n_rows)
         nobs = self.weights.sum()
         return generator.multinomial(int(nobs), self.weights / nobs, size).astype(float)
 
     def _fit_batch(self, task: tuple[int, int, int]) -> tuple[int, Floats, np.ndarray]:
-        counts = self.counts(*task)
-        fits = fit_samples(
-            self.specification,
-            self.matrices,
-            np.broadcast_to(self.leaves, counts.shape),
-            start=self.params,
-            rows=np.broadcast_to(np.arange(len(self.leaves)), counts.shape),
-            weights=counts,
-            penalty=self.penalty,
-        )
+        fits = self.refit(self.counts(*task))
         return task[1], fits.params, fits.status
 
 

@@ -4,66 +4,80 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nonnest._typing import Floats
-from nonnest.errors import InputError
+from nonnest.errors import InputError, check_share
 from nonnest.inference.estimates import Estimates
-from nonnest.inference.prediction import Predictor
-from nonnest.inference.regressors import read_regressors
-from nonnest.inference.wald import critical_value
+from nonnest.inference.prediction import predictor_for
+from nonnest.inference.regressors import Regressors, read_regressors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from nonnest.inference.fit import Fit
+    from nonnest.inference.fitted_params import FittedParams
 
 MAX_CURVE_POINTS = 10_000
 _CURVE_POINTS = 41
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class ProbabilityCurve(Estimates):
-    """Mean probabilities with `variable` held at each of `labels["value"]` in turn."""
+class ResponseCurve(Estimates):
+    """Mean predictions with `variable` held at each of `labels["value"]` in turn."""
 
     variable: str
     event_names: Sequence[str]
     is_category: bool
+    quantity: str
+    limits: tuple[float, float]
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw each probability with its interval."""
+        """Draw each prediction with its interval."""
         from nonnest.report.effects import plot_curve
 
-        return plot_curve(self, ax)
+        series = np.atleast_3d([self.estimate, self.lower, self.upper])
+        kind = [*self.labels][-1] if len(self.labels) > 1 else "outcome"
+        band = f"Mean {self.quantity}, with {100 * (1 - self.alpha):.6g}% interval"
+        titles, values = (self.variable, band, kind.capitalize()), self.labels["value"]
+        ax = plot_curve(values, series, self.event_names, titles, self.is_category, ax)
+        ax.set_ylim(*np.clip(ax.get_ylim(), *self.limits))
+        return ax
 
 
 class Effects:
     """What a fit says about one kind of event, over one set of rows."""
 
     def __init__(
-        self, fit: Fit, data: Any, kind: str, alpha: float, varied: str | None = None
+        self, fit: FittedParams, data: object, kind: str, alpha: float, varied: str | None = None
     ) -> None:
-        self.fit = fit
-        self.alpha = alpha
-        self.critical = critical_value(alpha)
-        self.predictor = Predictor(fit, kind)
-        self.rows = read_regressors(fit.model, data, varied)
-        self.event_names = [event.name for event in self.predictor.events]
+        self.fit, self.data, self.varied = fit, data, varied
+        self.alpha = check_share("alpha", alpha)
+        self.predictor = predictor_for(fit, kind)
+        self.quantity = self.predictor.quantity
+
+    @cached_property
+    def rows(self) -> Regressors:
+        return read_regressors(self.fit.model, self.data, self.varied)
 
     def by_row(self) -> Estimates:
-        numbers = self.predictor.row_intervals(self.rows.matrices, self.alpha)
-        return self._estimates("Probability", "row", self.rows.labels, numbers)
+        numbers, source = self.predictor.row_intervals(self.data, self.alpha), self.fit.model.source
+        labels: Sequence[object] = range(numbers.shape[1])
+        if source is not None:
+            labels = source.labels if self.data is None else getattr(self.data, "index", labels)
+        return self._estimates(self.quantity.capitalize(), "row", labels, numbers)
 
-    def first_difference(self, name: str, low: Any, high: Any) -> Estimates:
+    def first_difference(self, name: str, low: object, high: object) -> Estimates:
         variable = self.rows.find(name)
         change, gradients = self._changes(variable, low, [high])[0]
-        numbers = self._with_bounds(change[None], gradients[None])
-        numbers[2:] = numbers[2:].clip(-1, 1)
+        numbers = self.predictor.with_bounds(change[None], gradients[None], self.alpha)
+        widest = np.ptp(self.predictor.limits)
+        numbers[2:] = numbers[2:].clip(-widest, widest)
         label = f"{variable}: {low} to {high}"
-        return self._estimates("Mean change in probability", "variable", [label], numbers)
+        return self._estimates(f"Mean change in {self.quantity}", "variable", [label], numbers)
 
     def marginal(self, names: str | Iterable[str] | None) -> Estimates:
         rows = self.rows
@@ -84,8 +98,8 @@ class Effects:
             labels = (f"{variable}: {base} to {other}" for other in others)
             effects.update(zip(labels, self._changes(variable, base, others), strict=True))
         estimates, gradients = map(np.array, zip(*effects.values(), strict=True))
-        numbers = self._with_bounds(estimates, gradients)
-        title = "Average marginal effect on probability"
+        numbers = self.predictor.with_bounds(estimates, gradients, self.alpha)
+        title = f"Average marginal effect on {self.quantity}"
         result = self._estimates(title, "variable", list(effects), numbers)
         notes = [
             f"{variable} has no slope in these rows. For a step, use first_difference."
@@ -94,7 +108,7 @@ class Effects:
         ]
         return replace(result, notes=(*result.notes, *notes))
 
-    def curve(self, name: str, values: Any) -> ProbabilityCurve:
+    def curve(self, name: str, values: Iterable[object] | None) -> ResponseCurve:
         rows = self.rows
         variable = rows.find(name)
         levels = rows.levels(variable)
@@ -107,16 +121,18 @@ class Effects:
             self.predictor.mean_intervals(rows.at(variable, value), rows.shares, self.alpha)
             for value in values
         ]
-        title = f"Mean probability along {variable}"
-        return ProbabilityCurve(
+        title = f"Mean {self.quantity} along {variable}"
+        return ResponseCurve(
             **vars(self._estimates(title, "value", values, np.stack(points, 1))),
             variable=variable,
-            event_names=self.event_names,
+            event_names=self.predictor.names,
+            quantity=self.quantity,
+            limits=self.predictor.limits,
             is_category=levels is not None,
         )
 
     def _slopes(self, variables: list[str]) -> dict[str, tuple[Floats, Floats]]:
-        """Each variable's mean derivative of the probabilities, with its gradient."""
+        """Each variable's mean derivative of the predictions, with its gradient."""
         rows, params = self.rows, self.fit.params
         # A link joins a variable to a parameter, and to the term that moves that one's index.
         links, equations, rates = [], [], []
@@ -141,28 +157,25 @@ class Effects:
         effects = zip(coefficients @ slopes, gradients, strict=True)
         return dict(zip(variables, effects, strict=True))
 
-    def _changes(self, variable: str, base: Any, others: list[Any]) -> list[tuple[Floats, Floats]]:
-        """The change in the mean probabilities from `base` to each other value, with gradients."""
-        means = []
-        for value in [base, *others]:
-            matrices = self.rows.at(variable, value)
-            log_rarer, gradients, is_likely = self.predictor.means(matrices, self.rows.shares)
-            signed = np.where(is_likely, -1, 1) * np.exp(log_rarer)
-            means.append((is_likely + signed, signed[:, None] * gradients))
-        (base_mean, base_gradients), *rest = means
+    def _changes(
+        self, variable: str, base: object, others: list[object]
+    ) -> list[tuple[Floats, Floats]]:
+        """The change in the mean predictions from `base` to each other value, with gradients."""
+        (base_mean, base_gradients), *rest = (
+            self.predictor.means(self.rows.at(variable, value), self.rows.shares)
+            for value in [base, *others]
+        )
         return [(mean - base_mean, gradients - base_gradients) for mean, gradients in rest]
 
-    def _with_bounds(self, estimate: Floats, gradients: Floats) -> Floats:
-        se = self.predictor.se(gradients)
-        margin = self.critical * se
-        return np.array([estimate, se, estimate - margin, estimate + margin])
-
-    def _estimates(self, title: str, axis: str, names: Sequence[Any], numbers: Floats) -> Estimates:
+    def _estimates(
+        self, title: str, axis: str, names: Sequence[object], numbers: Floats
+    ) -> Estimates:
         """`numbers` holds the estimate, standard error and bounds of each name and event."""
         fit, predictor = self.fit, self.predictor
-        labels: Mapping[str, Sequence[Any]] = {axis: names, predictor.kind: self.event_names}
-        if predictor.is_binary:
-            title, labels = f"{title} (outcome {self.event_names[0]})", {axis: names}
+        labels: Mapping[str, Sequence[object]] = {axis: names, predictor.kind: predictor.names}
+        if predictor.is_single:
+            labels = {axis: names}
+            title += f" (outcome {predictor.names[0]})" if fit.model.outcomes else ""
         notes = () if fit.converged else (f"No interior maximum, so no intervals. {fit.message}",)
         estimate, se, lower, upper = predictor.shape(numbers)
         return Estimates(title, labels, estimate, se, lower, upper, self.alpha, notes)

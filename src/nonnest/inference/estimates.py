@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nonnest._typing import Floats
+from nonnest.report.document import Document, Table, bound_headers, number
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SHOWN_ROWS = 200
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -22,7 +26,7 @@ class Estimates:
     """
 
     title: str
-    labels: Mapping[str, Sequence[Any]]
+    labels: Mapping[str, Sequence[object]]
     estimate: Floats
     se: Floats | None
     lower: Floats
@@ -46,12 +50,31 @@ class Estimates:
         numbers = {name: getattr(self, name) for name in ("estimate", "se", "lower", "upper")}
         return pd.DataFrame(labels | {k: v.ravel() for k, v in numbers.items() if v is not None})
 
-    def __repr__(self) -> str:
-        from nonnest.report.effects import tabulate_estimates
+    def summary(self) -> Document:
+        low, high = bound_headers(self.alpha)
+        columns = {
+            "estimate": self.estimate,
+            "std err": self.se,
+            low: self.lower,
+            high: self.upper,
+        }
+        shown = {header: values for header, values in columns.items() if values is not None}
+        size, notes = self.estimate.size, self.notes
+        if size > _SHOWN_ROWS:
+            notes += (
+                f"These are the first {_SHOWN_ROWS} of {size:,} rows. to_frame() has them all.",
+            )
+        rows = []
+        for place in islice(np.ndindex(self.estimate.shape), _SHOWN_ROWS):
+            labels = [names[i] for names, i in zip(self.labels.values(), place, strict=True)]
+            cells = [f"{label:.6g}" if isinstance(label, float) else str(label) for label in labels]
+            if any(place[1:]):
+                cells[0] = ""
+            rows.append(cells + [number(values.item(place)) for values in shown.values()])
+        return Document(self.title, Table([*self.labels, *shown], rows), *notes)
 
-        return str(tabulate_estimates(self))
+    def __repr__(self) -> str:
+        return str(self.summary())
 
     def _repr_html_(self) -> str:
-        from nonnest.report.effects import tabulate_estimates
-
-        return tabulate_estimates(self).as_html()
+        return self.summary().as_html()

@@ -1,22 +1,22 @@
-"""Probabilities of outcomes and moves, with their derivatives and intervals."""
+"""Predicted means and probabilities, with their derivatives and intervals."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import expit, ndtri_exp
 
-from nonnest._typing import Floats, LeafSets
-from nonnest.errors import check_choice
+from nonnest._typing import Booleans, Floats, LeafSets
+from nonnest.errors import InputError, check_choice
 from nonnest.inference.covariance import square_root
-from nonnest.inference.wald import critical_value
+from nonnest.inference.estimable import IndexDerivatives
 from nonnest.special import ndtr
 
 if TYPE_CHECKING:
     from nonnest.families.outcomes import Outcomes
-    from nonnest.inference.fit import Fit
+    from nonnest.inference.fitted_params import FittedParams
 
 KINDS = ("outcome", "move", "leaf")
 _CHUNK_VALUES = 2**16
@@ -44,65 +44,167 @@ def list_events(outcomes: Outcomes, kind: str) -> list[Event]:
     return [Event(name, yes, everything ^ yes) for name, yes in zip(names, sets, strict=True)]
 
 
-class Predictor:
-    """The probabilities of one kind of event under a fit.
+def predictor_for(fit: FittedParams, kind: str) -> Predictor:
+    outcomes = fit.model.outcomes
+    if outcomes:
+        return ChancePredictor(fit, kind, outcomes)
+    check_choice("kind", kind, KINDS[:1])
+    return Predictor(fit, kind)
 
-    Results end in an axis of events, which `shape` drops for a binary model's Pr(y = 1).
-    Gradients are in the coefficients of the indices: the parameters, but atanh(rho) for rho.
+
+class Predictor:
+    """The mean of a measurement under a fit.
+
+    Results end in an axis of `names`, which `shape` drops if the prediction `is_single`.
+    Gradients are in the coefficients of the indices: the parameters, before any transform.
     """
 
-    def __init__(self, fit: Fit, kind: str) -> None:
-        model = fit.model
-        self.fit = fit
-        self.kind = kind
-        self.family = model.specification.family
-        self.events = list_events(model.outcomes, kind)
-        is_pair = len(self.events) == 2 and self.events[0].yes == self.events[1].no
-        self.is_binary = kind == "outcome" and is_pair
-        if self.is_binary:
-            del self.events[0]
+    quantity = "prediction"
+    limits = (-np.inf, np.inf)
+
+    def __init__(self, fit: FittedParams, kind: str) -> None:
+        self.fit, self.model, self.kind = fit, fit.model, kind
+        self.names, self.is_single = ["mean"], True
 
     def shape(self, values: Floats) -> Floats:
-        return values[..., 0] if self.is_binary else values
+        return values[..., 0] if self.is_single else values
 
-    def indices(self, matrices: list[Floats]) -> Floats:
-        return self.fit.model.specification.indices(matrices, self.fit.params)
+    def predict(self, params: Floats, data: object) -> Floats:
+        return self.model.mean_at(self.model.indices_for(params, data), 0)[0]
 
-    def probabilities(self, indices: Floats) -> Floats:
+    def row_intervals(self, data: object, alpha: float) -> Floats:
+        """Each row's prediction, standard error and two bounds, as (4, rows, names)."""
+        model, params, root = self.model, self.fit.params, self.covariance_root()
+        matrices, critical = model.index_slopes(params, data), self.fit.critical_value(alpha)
+        if len(matrices[0]) == 0:
+            raise InputError("data has no rows.")
+        indices = model.indices_for(params, data).reshape(len(matrices), -1)
+        results = np.empty((4, len(self.names), len(matrices[0])))
+        for rows in _chunks(len(matrices[0]), len(root)):
+            pairs = zip(model.equations, matrices, strict=True)
+            loadings = [root[block.span].T @ matrix[rows].T for block, matrix in pairs]
+
+            def se(slopes: Floats, loadings: list[Floats] = loadings) -> Floats:
+                deviations = sum(map(np.multiply, loadings, slopes))
+                return np.sqrt(np.einsum("pn,pn->n", deviations, deviations))
+
+            for number in range(len(self.names)):
+                results[:, number, rows] = self._row_interval(
+                    indices[:, rows], number, se, critical
+                )
+        return results.transpose(0, 2, 1)
+
+    def means(self, matrices: list[Floats], shares: Floats) -> tuple[Floats, Floats]:
+        """The mean of each prediction over the rows, and its gradient."""
+        values, slopes, _ = self.model.mean_at(self.model.indices(self.fit.params, matrices), 1)
+        return np.array([values @ shares]), _to_coefficients(slopes * shares, matrices)[None]
+
+    def mean_intervals(self, matrices: list[Floats], shares: Floats, alpha: float) -> Floats:
+        """Each mean with its standard error and two bounds, as (4, names)."""
+        return self.with_bounds(*self.means(matrices, shares), alpha)
+
+    def mean_slopes(
+        self, matrices: list[Floats], shares: Floats, equations: list[int], rates: list[Floats]
+    ) -> tuple[Floats, Floats]:
+        """Mean derivatives of the predictions, (terms, names), and their gradients.
+
+        The first terms move each index at a rate of 1. Each further term moves the index of one
+        of `equations` at the matching one of `rates`, which vary by row.
+        """
+        n_indices, n_params = len(matrices), len(self.fit.params)
+        moved = [*range(n_indices), *equations]
+        slopes = np.zeros((len(moved), len(self.names)))
+        gradients = np.zeros((*slopes.shape, n_params))
+        for rows in _chunks(len(shares), len(moved) * n_indices + n_params // 4):
+            chunk = [matrix[rows] for matrix in matrices]
+            indices = self.model.indices(self.fit.params, chunk)
+            pace = np.ones((len(moved), indices.shape[1]))
+            for term, rate in enumerate(rates, n_indices):
+                pace[term] = rate[rows]
+            for number in range(len(self.names)):
+                factor, first, second = self._factored_derivatives(indices, number)
+                mass = pace * (factor * shares[rows])
+                slopes[:, number] += np.vecdot(first[moved], mass)
+                gradients[:, number] += _to_coefficients(second[:, moved] * mass, chunk)
+        return slopes, gradients
+
+    def with_bounds(self, estimate: Floats, gradients: Floats, alpha: float) -> Floats:
+        """Estimates, their standard errors by the delta method, and symmetric bounds."""
+        return _symmetric(estimate, self.se(gradients), self.fit.critical_value(alpha))
+
+    def se(self, gradients: Floats) -> Floats:
+        return np.hypot.reduce(gradients @ self.covariance_root(), axis=-1, initial=0)
+
+    def covariance_root(self) -> Floats:
+        # A root loses half as many digits as the covariance to a regressor far from zero.
+        return self.fit.surface.coefficient_jacobian() @ square_root(self.fit.cov_theta)
+
+    def _row_interval(
+        self, indices: Floats, number: int, se: Callable[[Floats], Floats], critical: float
+    ) -> Floats:
+        values, slopes, _ = self.model.mean_at(indices, 1)
+        return _symmetric(values, se(slopes), critical)
+
+    def _factored_derivatives(self, indices: Floats, number: int) -> IndexDerivatives:
+        """A factor for each row, and a prediction's two derivatives in the indices without it."""
+        _, first, second = self.model.mean_at(indices, 2)
+        return np.ones(1), first, second
+
+
+class ChancePredictor(Predictor):
+    """The probabilities of one kind of event. A binary model gives Pr(y = 1) alone."""
+
+    quantity = "probability"
+    limits = (0.0, 1.0)
+
+    def __init__(self, fit: FittedParams, kind: str, outcomes: Outcomes) -> None:
+        super().__init__(fit, kind)
+        self.n_leaves, self.events = len(outcomes.leaf_names), list_events(outcomes, kind)
+        is_pair = len(self.events) == 2 and self.events[0].yes == self.events[1].no
+        self.is_single = kind == "outcome" and is_pair
+        if self.is_single:
+            del self.events[0]
+        self.names = [event.name for event in self.events]
+
+    def predict(self, params: Floats, data: object) -> Floats:
+        return self.shape(self._probabilities(self.model.indices_for(params, data)))
+
+    def _probabilities(self, indices: Floats) -> Floats:
         if self.kind != "move":
-            leaves = np.arange(self.family.n_leaves, dtype=np.uint64)
+            leaves = np.arange(self.n_leaves, dtype=np.uint64)
             members = np.array([[event.yes] for event in self.events], np.uint64) >> leaves & 1
-            return members.astype(float).dot(self.family.probabilities(indices)).T
+            return members.astype(float).dot(self.model.chances(indices)).T
         # A move's probability is a ratio, which stays accurate in logs where the node is remote.
         results = np.empty((len(self.events), indices.shape[1]))
         for event, result in zip(self.events, results, strict=True):
             np.exp(self._logs(indices, event, 0)[0], out=result)
         return results.T
 
-    def row_intervals(self, matrices: list[Floats], alpha: float) -> Floats:
-        """Each row's probability, standard error and two bounds, as (4, rows, events)."""
-        root = self.covariance_root()
-        spans = [block.span for block in self.fit.model.equations]
-        results = np.empty((4, len(self.events), len(matrices[0])))
-        for rows in _chunks(len(matrices[0]), len(root)):
-            chunk = [matrix[rows] for matrix in matrices]
-            indices = self.indices(chunk)
-            loadings = [root[span].T @ matrix.T for span, matrix in zip(spans, chunk, strict=True)]
-            for number, event in enumerate(self.events):
-                is_likely = self._logs(indices, event, 0)[0] > _LOG_HALF
-                rarer = np.where(is_likely, np.uint64(event.no), np.uint64(event.yes))
-                log_rarer, slopes, _ = self._logs(indices, event, 1, rarer)
-                deviations = sum(map(np.multiply, loadings, slopes))
-                se = np.sqrt(np.einsum("pn,pn->n", deviations, deviations))
-                results[:, number, rows] = self._interval(log_rarer, se, is_likely, alpha)
-        return results.transpose(0, 2, 1)
+    def means(self, matrices: list[Floats], shares: Floats) -> tuple[Floats, Floats]:
+        log_rarer, gradients, is_likely = self._log_means(matrices, shares)
+        signed = np.where(is_likely, -1, 1) * np.exp(log_rarer)
+        return is_likely + signed, signed[:, None] * gradients
 
-    def means(self, matrices: list[Floats], shares: Floats) -> tuple[Floats, Floats, np.ndarray]:
+    def _row_interval(
+        self, indices: Floats, number: int, se: Callable[[Floats], Floats], critical: float
+    ) -> Floats:
+        event = self.events[number]
+        is_likely = self._logs(indices, event, 0)[0] > _LOG_HALF
+        rarer = np.where(is_likely, np.uint64(event.no), np.uint64(event.yes))
+        log_rarer, slopes, _ = self._logs(indices, event, 1, rarer)
+        return self._interval(log_rarer, se(slopes), is_likely, critical)
+
+    def _factored_derivatives(self, indices: Floats, number: int) -> IndexDerivatives:
+        log_probability, first, second = self._logs(indices, self.events[number], 2)
+        second += first[:, None] * first
+        return np.exp(log_probability), first, second
+
+    def _log_means(self, matrices: list[Floats], shares: Floats) -> tuple[Floats, Floats, Booleans]:
         """Mean probabilities, each as the log of the rarer of the event and its opposite.
 
         Returns those logs, their gradients, and whether each event is the likelier one.
         """
-        indices = self.indices(matrices)
+        indices = self.model.indices(self.fit.params, matrices)
         results = []
         for event in self.events:
             log_mean, gradient = self._log_mean(matrices, indices, shares, event)
@@ -114,60 +216,25 @@ class Predictor:
         return log_rarer, gradients, are_likely
 
     def mean_intervals(self, matrices: list[Floats], shares: Floats, alpha: float) -> Floats:
-        """Each mean probability with its standard error and two bounds, as (4, events)."""
-        log_rarer, gradients, is_likely = self.means(matrices, shares)
-        return np.array(self._interval(log_rarer, self.se(gradients), is_likely, alpha))
-
-    def mean_slopes(
-        self, matrices: list[Floats], shares: Floats, equations: list[int], rates: list[Floats]
-    ) -> tuple[Floats, Floats]:
-        """Mean derivatives of the probabilities, (terms, events), and their gradients.
-
-        The first terms move each index at a rate of 1. Each further term moves the index of one
-        of `equations` at the matching one of `rates`, which vary by row.
-        """
-        n_indices, n_params = len(matrices), self.fit.n_params
-        moved = [*range(n_indices), *equations]
-        slopes = np.zeros((len(moved), len(self.events)))
-        gradients = np.zeros((*slopes.shape, n_params))
-        for rows in _chunks(len(shares), len(moved) * n_indices + n_params // 4):
-            chunk = [matrix[rows] for matrix in matrices]
-            indices = self.indices(chunk)
-            pace = np.ones((len(moved), indices.shape[1]))
-            for term, rate in enumerate(rates, n_indices):
-                pace[term] = rate[rows]
-            for number, event in enumerate(self.events):
-                log_probability, first, second = self._logs(indices, event, 2)
-                mass = pace * (np.exp(log_probability) * shares[rows])
-                second += first[:, None] * first
-                slopes[:, number] += np.vecdot(first[moved], mass)
-                gradients[:, number] += _to_coefficients(second[:, moved] * mass, chunk)
-        return slopes, gradients
-
-    def se(self, gradients: Floats) -> Floats:
-        """Delta-method standard errors of the quantities that have these gradients."""
-        deviations = gradients @ self.covariance_root()
-        return np.hypot.reduce(deviations, axis=-1, initial=0)
-
-    def covariance_root(self) -> Floats:
-        # A root loses half as many digits as the covariance to a regressor far from zero.
-        fit = self.fit
-        to_coefficients = fit.model.likelihood.jacobian(np.zeros(fit.n_params))
-        return to_coefficients @ square_root(fit.cov_theta)
+        log_rarer, gradients, is_likely = self._log_means(matrices, shares)
+        critical = self.fit.critical_value(alpha)
+        return self._interval(log_rarer, self.se(gradients), is_likely, critical)
 
     def _logs(
         self, indices: Floats, event: Event, order: int, leaves: LeafSets | None = None
-    ) -> tuple[Any, ...]:
+    ) -> IndexDerivatives:
         """The log probability of `event`, or of `leaves` in its place, and its derivatives."""
         n_rows = indices.shape[1]
         if leaves is None:
             leaves = np.full(n_rows, event.yes, np.uint64)
-        joint = self.family.derivatives(indices, leaves, order)
+        joint = self.model.log_chance(indices, leaves, order)
         reached = event.yes | event.no
-        if reached.bit_count() == self.family.n_leaves:
+        if reached.bit_count() == self.n_leaves:
             return joint
-        given = self.family.derivatives(indices, np.full(n_rows, reached, np.uint64), order)
-        return tuple(None if a is None else a - b for a, b in zip(joint, given, strict=True))
+        given = self.model.log_chance(indices, np.full(n_rows, reached, np.uint64), order)
+        for own, condition in zip(joint[: order + 1], given, strict=False):
+            own -= condition
+        return joint
 
     def _log_mean(
         self, matrices: list[Floats], indices: Floats, shares: Floats, event: Event
@@ -180,19 +247,23 @@ class Predictor:
         return largest + np.log(total), _to_coefficients(slopes * mass, matrices) / total
 
     def _interval(
-        self, log_rarer: Floats, log_se: Floats, is_likely: np.ndarray, alpha: float
-    ) -> tuple[Floats, ...]:
+        self, log_rarer: Floats, log_se: Floats, is_likely: Booleans, critical: float
+    ) -> Floats:
         """Probabilities, standard errors, and bounds that are symmetric on the link's scale."""
         rarer = np.exp(log_rarer)
-        if self.family.link == "logit":
+        if self.model.link == "logit":
             cdf, centre, rate = expit, log_rarer - np.log1p(-rarer), 1 / (1 - rarer)
         else:
             cdf, centre = ndtr, ndtri_exp(log_rarer)
             rate = np.exp(log_rarer + centre**2 / 2 + _LOG_ROOT_TWO_PI)
         centre = np.where(is_likely, -centre, centre)
-        margin = critical_value(alpha) * log_se * rate
+        margin = critical * log_se * rate
         probability = np.where(is_likely, 1 - rarer, rarer)
-        return probability, rarer * log_se, cdf(centre - margin), cdf(centre + margin)
+        return np.array([probability, rarer * log_se, cdf(centre - margin), cdf(centre + margin)])
+
+
+def _symmetric(estimate: Floats, se: Floats, critical: float) -> Floats:
+    return np.array([estimate, se, estimate - critical * se, estimate + critical * se])
 
 
 def _to_coefficients(by_index: Floats, matrices: list[Floats]) -> Floats:

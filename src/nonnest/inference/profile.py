@@ -9,10 +9,10 @@ import numpy as np
 
 from nonnest._typing import Floats
 from nonnest.estimation.maximise import newton
-from nonnest.estimation.specification import Penalty, penalised
+from nonnest.estimation.specification import penalised
 
 if TYPE_CHECKING:
-    from nonnest._core import Likelihood
+    from nonnest.inference.fitted_params import FittedParams
 
 _MAX_TRIALS = 200
 _TOLERANCE = 1e-7
@@ -22,7 +22,6 @@ _FAR = 30.0
 _HORIZON = 1e5
 # A profile has levelled off when going as far again would close this share of the gap left.
 _LEVEL = 1e-3
-_RHO_EDGE = np.arctanh(1 - 1e-6)
 
 
 class Profile:
@@ -31,19 +30,12 @@ class Profile:
     The parameter rises with the coordinate `direction @ theta`, and depends on nothing else.
     """
 
-    def __init__(
-        self,
-        likelihood: Likelihood,
-        penalty: Penalty | None,
-        theta: Floats,
-        position: int,
-    ) -> None:
-        self.likelihood = likelihood
-        self._objective = penalised(likelihood.evaluate, penalty, likelihood)
-        self.theta = theta
-        self.position = position
-        self.is_rho = likelihood.family.has_rho and position == len(theta) - 1
-        row = likelihood.jacobian(np.zeros_like(theta))[position]
+    def __init__(self, fit: FittedParams, position: int) -> None:
+        self.surface, self.theta, self.position = fit.surface, fit.theta, position
+        theta = fit.theta
+        self._objective = penalised(self.surface.evaluate, fit.penalty_term, self.surface)  # type: ignore[arg-type]
+        self.transform = fit.model.transforms[position]
+        row = self.surface.coefficient_jacobian()[position]
         row = row / np.abs(row).max()
         self.direction = row / np.linalg.norm(row)
         self.others = np.linalg.qr(self.direction[:, None], mode="complete")[0][:, 1:]
@@ -76,17 +68,17 @@ class Profile:
         # Outliers inflate the whitened unit, so the walk must also be long beside the estimate.
         far = _FAR + abs(outward @ inside)
         for _ in range(_MAX_TRIALS):
-            if self.is_rho:
-                step = min(step, _RHO_EDGE - outward @ inside)
+            if self.transform.edge < inf:
+                step = min(step, self.transform.edge - outward @ inside)
                 if step < _TOLERANCE**2:
-                    return float(side)
+                    return self.transform.limits[side > 0]
             starts = [inside + step * trend, inside + step * outward]
             theta, fall, slope, has_peaked = self._climb(starts)
             slope *= side
             root = sqrt(2 * max(fall, 0))
             shortfall = critical - root
             if abs(shortfall) < _TOLERANCE * critical:
-                return float(self.likelihood.to_params(theta)[self.position])
+                return float(self.surface.to_params(theta)[self.position])
             correction = shortfall * root / slope if slope > 0 and root > 0 else inf
             if shortfall < 0:
                 step += correction if -0.9 * step < correction < 0 else -step / 2
@@ -95,7 +87,7 @@ class Profile:
             has_levelled = abs(slope) * walked < _LEVEL * (critical**2 / 2 - fall)
             has_run_off = not has_peaked or np.abs(theta).max() > _HORIZON
             if walked > far and (has_levelled or has_run_off):
-                return side * inf
+                return self.transform.limits[side > 0]
             step = min(correction, 2 * step)
         return nan
 

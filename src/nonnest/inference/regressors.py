@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable
 from functools import cached_property
 from math import isfinite
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,42 +14,40 @@ from nonnest._typing import Floats
 from nonnest.errors import InputError, suggestion
 
 if TYPE_CHECKING:
-    from nonnest.models.base import Model
+    import pandas as pd
+
+    from nonnest.inference.estimable import Estimable
 
 _RELATIVE_STEP = 2.0**-22
 _ROUNDING = 1e-11
 
 
-def read_regressors(model: Model, data: Any, varied: object = None) -> Regressors:
+def read_regressors(model: Estimable, data: object, varied: object = None) -> Regressors:
     """The fitted rows, or those of `data`. A frame need not hold the variable that is `varied`."""
     if model.source is None:
         return Regressors(model, data)
     if data is not None:
         from nonnest.data.frames import to_pandas
 
-        data = to_pandas(data)
+        frame = to_pandas(data).copy(deep=False)
         if isinstance(varied, str) and varied in model.source.variables:
-            data = data.copy(deep=False)
-            data[varied] = model.source.frame[varied].iloc[0]
-    return FormulaRegressors(model, data)
+            frame[varied] = model.source.frame[varied].iloc[0]
+        return FormulaRegressors(model, frame)
+    return FormulaRegressors(model, None)
 
 
 class Regressors:
     """Rows of a model built from arrays. Columns that hold the same values are one variable."""
 
-    def __init__(self, model: Model, data: Any) -> None:
+    def __init__(self, model: Estimable, data: object) -> None:
         self.model = model
         self.data = data
-        self.matrices = model.matrices() if data is None else model.matrices_for(data)
+        self.matrices = model.matrices_for(data)
         if len(self.matrices[0]) == 0:
             raise InputError("data has no rows.")
         # For each parameter, its equation and its column there.
         self.places = [(k, j) for k, x in enumerate(self.matrices) for j in range(x.shape[1])]
         self.column_names = [name for block in model.equations for name in block.columns]
-
-    @property
-    def labels(self) -> Sequence[Any]:
-        return range(len(self.matrices[0]))
 
     @cached_property
     def shares(self) -> Floats:
@@ -93,10 +91,11 @@ class Regressors:
 
     def grid(self, variable: str, n_points: int) -> Floats:
         """Even steps across a numeric variable's range in the fitted rows that have weight."""
-        observed = self.observed(variable)[self.model.likelihood.weights > 0]
+        weights = self.model.weights
+        observed = self.observed(variable)[slice(None) if weights is None else weights > 0]
         return np.linspace(observed.min(), observed.max(), n_points)
 
-    def levels(self, variable: str) -> list[Any] | None:
+    def levels(self, variable: str) -> list[object] | None:
         """A category's levels, or None for a numeric variable."""
         return None
 
@@ -104,7 +103,7 @@ class Regressors:
         """The derivative in `variable` of each column that has one. None stands for 1."""
         return dict.fromkeys(self.variables[variable])
 
-    def at(self, variable: str, value: Any) -> list[Floats]:
+    def at(self, variable: str, value: object) -> list[Floats]:
         """The matrices with `variable` held at `value` in every row."""
         return self._filled(dict.fromkeys(self.variables[variable], _number(variable, value)))
 
@@ -135,29 +134,21 @@ class Regressors:
         if self.places[first][0] == self.places[second][0]:
             return False
         a, b = self._fitted_column(first), self._fitted_column(second)
-        tolerance = _ROUNDING * self._sizes[first]
-        # Sizes and the first rows settle nearly every case, and spare a pass over the rest.
-        return abs(self._sizes[first] - self._sizes[second]) <= tolerance and all(
-            np.abs(a[:stop] - b[:stop]).max() <= tolerance for stop in (64, None)
+        # The first rows settle nearly every case, and spare a pass over the rest.
+        return all(
+            np.abs(a[:stop] - b[:stop]).max() <= _ROUNDING * np.abs(a[:stop]).max()
+            for stop in (8, None)
         )
-
-    @cached_property
-    def _sizes(self) -> list[float]:
-        return np.linalg.norm(self.model.likelihood.triangular_factor(), axis=0).tolist()
 
 
 class FormulaRegressors(Regressors):
     """Rows of a model built from a formula. A variable acts through every term that uses it."""
 
-    def __init__(self, model: Model, data: Any) -> None:
+    def __init__(self, model: Estimable, data: pd.DataFrame | None) -> None:
         super().__init__(model, data)
         assert model.source is not None
         self.source = model.source
         self.frame = self.source.frame if data is None else data
-
-    @property
-    def labels(self) -> Sequence[Any]:
-        return self.frame.index
 
     @cached_property
     def variables(self) -> dict[str, list[int]]:
@@ -176,7 +167,7 @@ class FormulaRegressors(Regressors):
             )
         return column.to_numpy(float)
 
-    def levels(self, variable: str) -> list[Any] | None:
+    def levels(self, variable: str) -> list[object] | None:
         return self.source.levels.get(variable)
 
     def rates(self, variable: str) -> dict[int, Floats | None]:
@@ -200,17 +191,17 @@ class FormulaRegressors(Regressors):
             )
         return dict(zip(positions, np.where(is_steeper, far, near), strict=True))
 
-    def at(self, variable: str, value: Any) -> list[Floats]:
+    def at(self, variable: str, value: object) -> list[Floats]:
         positions, levels = self.variables[variable], self.levels(variable)
         if levels is None:
             _number(variable, value)
-        elif not any(np.array_equal(value, level) for level in levels):
+        elif not isinstance(value, Hashable) or value not in levels:
             raise InputError(
                 f"{variable} was never {value!r} in the fitted rows."
                 f"{suggestion(value, levels)} Its levels are {', '.join(map(repr, levels))}."
             )
         if self._is_plain(variable):
-            return self._filled(dict.fromkeys(positions, value))
+            return self._filled(dict.fromkeys(positions, _number(variable, value)))
         if levels is not None and all(len(self._uses[p]) == 1 for p in positions):
             row = (self.source.frame[variable] == value).argmax()
             return self._filled({p: self._fitted_column(p)[row] for p in positions})
@@ -223,7 +214,7 @@ class FormulaRegressors(Regressors):
     def _is_plain(self, variable: str) -> bool:
         return all(self.column_names[p] == variable for p in self.variables[variable])
 
-    def _rebuilt(self, variable: str, values: Any) -> list[Floats]:
+    def _rebuilt(self, variable: str, values: object) -> list[Floats]:
         frame = self.frame.copy(deep=False)
         frame[variable] = values
         return self.model.matrices_for(frame)

@@ -1,18 +1,17 @@
-"""Summaries of a fit and of its bootstrap."""
+"""The summary of a fit."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nonnest.estimation.sum_of_squares import SumOfSquares
 from nonnest.report.document import Document, Table, bound_headers, number
 
 if TYPE_CHECKING:
-    from nonnest.inference.bootstrap import Bootstrap
-    from nonnest.inference.fit import Fit
-    from nonnest.models.base import Model
+    from nonnest.inference.fitted_params import FittedParams
 
 # A standard error that moves an index by this much spans most of the range of a probability.
 _FLAT = 2.0
@@ -23,10 +22,10 @@ _COVARIANCES = {
 }
 
 
-def summarise_fit(fit: Fit, alpha: float) -> Document:
+def summarise_fit(fit: FittedParams, alpha: float) -> Document:
     """The facts of a fit, then its estimates by equation."""
     if fit.converged:
-        headers, cells = estimate_cells(fit, alpha)
+        headers, cells = _estimate_cells(fit, alpha)
     else:
         headers = ["stopped at", ""]
         cells = [
@@ -42,28 +41,14 @@ def summarise_fit(fit: Fit, alpha: float) -> Document:
     table = Table(["equation", "term", *headers], rows)
     if not any(block.name for block in blocks):
         table = Table(table.headers[1:], [row[1:] for row in rows])
-    facts = Table([], [*data_facts(fit), ("Outcomes", _outcome_counts(fit.model)), *fit_facts(fit)])
+    facts = Table([], [*_data_facts(fit), *_outcome_facts(fit), *_fit_facts(fit)])
     warning = [] if fit.converged else [f"There are no standard errors or tests. {fit.message}"]
     return Document(fit.model.title, facts, *warning, table, *_notes(fit))
 
 
-def summarise_bootstrap(bootstrap: Bootstrap, alpha: float) -> Document:
-    numbers = np.column_stack([bootstrap.params, bootstrap.bse, bootstrap.conf_int(alpha)])
-    rows = [
-        [name, *map(number, row)] for name, row in zip(bootstrap.param_names, numbers, strict=True)
-    ]
-    units = "rows" if bootstrap.n_clusters is None else f"{bootstrap.n_clusters:,} clusters"
-    return Document(
-        f"Bootstrap of {units}: {len(bootstrap.draws):,} draws, seed {bootstrap.seed}",
-        Table(["parameter", "estimate", "std err", *bound_headers(alpha)], rows),
-        bootstrap.message,
-    )
-
-
-def estimate_cells(
-    fit: Any, alpha: float, statistic: str = "z"
-) -> tuple[list[str], list[list[str]]]:
+def _estimate_cells(fit: FittedParams, alpha: float) -> tuple[list[str], list[list[str]]]:
     """Headers, and for each parameter its estimate, standard error, test and interval."""
+    statistic = "z" if fit.df_tests == np.inf else "t"
     headers = ["estimate", "std err", statistic, f"P>|{statistic}|", *bound_headers(alpha)]
     columns = fit.params, fit.bse, fit.tvalues, fit.pvalues, fit.conf_int(alpha)
     return headers, [
@@ -72,7 +57,7 @@ def estimate_cells(
     ]
 
 
-def data_facts(fit: Any) -> Iterator[tuple[str, str]]:
+def _data_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
     """The formula, and the rows used and dropped."""
     model, source = fit.model, fit.model.source
     if source is not None:
@@ -86,7 +71,7 @@ def data_facts(fit: Any) -> Iterator[tuple[str, str]]:
     yield "Observations", observations
 
 
-def fit_facts(fit: Any) -> Iterator[tuple[str, str]]:
+def _fit_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
     """The status, the log-likelihood and the kind of standard errors."""
     yield "Status", fit.status
     yield "Log-likelihood", f"{fit.llf:.3f} (AIC {fit.aic:.2f}, BIC {fit.bic:.2f})"
@@ -98,23 +83,32 @@ def fit_facts(fit: Any) -> Iterator[tuple[str, str]]:
         yield "Standard errors", _COVARIANCES[fit.cov_type]
 
 
-def _outcome_counts(model: Model) -> str:
-    counts = np.bincount(model.y, model.weights, len(model.outcomes.names))
-    tallies = zip(model.outcomes.names, counts, strict=True)
-    return ", ".join(f"{name} ({count:,.12g})" for name, count in tallies)
+def _outcome_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
+    model, squares = fit.model, fit.squares
+    if model.outcomes:
+        counts = np.bincount(model.y, model.weights, len(model.outcomes.names))
+        tallies = zip(model.outcomes.names, counts, strict=True)
+        yield "Outcomes", ", ".join(f"{name} ({count:,.12g})" for name, count in tallies)
+    if squares:
+        degrees = f"on {squares.df_resid:,.12g} degrees of freedom"
+        if squares.model.errors_known:
+            yield "Chi-square", f"{number(squares.chi2)} {degrees}"
+        else:
+            yield "Error scale", f"{number(squares.scale**0.5)} {degrees}"
 
 
-def _notes(fit: Fit) -> Iterator[str]:
-    if not fit.converged:
+def _notes(fit: FittedParams) -> Iterator[str]:
+    if not fit.converged or isinstance(fit.surface, SumOfSquares):
         return
-    spreads = fit.bse * fit.model.likelihood.triangular_factor().diagonal()
+    spreads = fit.bse * fit.surface.triangular_factor().diagonal()
     if flat := [fit.param_names[j] for j in np.flatnonzero(spreads > _FLAT).tolist()]:
         yield (
             f"The likelihood is nearly flat in {', '.join(flat)}, as it is close to separation. "
             "Wald statistics mislead there: use profile()."
         )
-    if fit.model.specification.has_rho:
-        yield "The interval for rho is symmetric in atanh(rho)."
+    for name, transform in zip(fit.param_names, fit.model.transforms, strict=True):
+        if (index := transform.index_name.format(name)) != name:
+            yield f"The interval for {name} is symmetric in {index}."
     if fit.penalty is not None:
         curvature = (
             "The likelihood is not concave here, so standard errors include the penalty."

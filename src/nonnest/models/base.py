@@ -1,266 +1,229 @@
-"""What every likelihood model shares. A subclass supplies a family, its outcomes and equations."""
+"""What every kind of model offers: to formulas, to comparisons and to studies."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+import copy
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nonnest._core import Family, Likelihood
-from nonnest._core.evaluation import check_params, evaluate_at
-from nonnest._parallel import count_workers
-from nonnest._typing import Booleans, Floats, Integers
-from nonnest.data import arrays
-from nonnest.errors import InputError, as_generator, check_choice
-from nonnest.estimation import diagnosis
-from nonnest.estimation.maximise import METHODS, maximise
-from nonnest.estimation.specification import Equation, Specification
-from nonnest.families.outcomes import Outcomes
-from nonnest.inference import covariance
-from nonnest.inference.fit import Fit
+from nonnest._typing import Floats, Integers
+from nonnest.data.formula import split
+from nonnest.errors import InputError
+from nonnest.inference.estimable import Estimable
 
 if TYPE_CHECKING:
+    from nonnest.data.arrays import Named
     from nonnest.data.formula_rows import FormulaRows
+    from nonnest.estimation.samples import SampleFits
+    from nonnest.estimation.specification import Penalty
+    from nonnest.families.outcomes import Outcomes
+    from nonnest.families.structure import Structure
+    from nonnest.inference.fit import Fit
 
 
-class Model:
-    """A likelihood with its data.
+class Option(NamedTuple):
+    """An option of a kind of model, from which its flag and its key in a study file follow.
 
-    The methods that take `params` take them in the user's units. Except for `score_obs` and
-    `simulate` they also take a batch (m, n_params), release the GIL, and may be called from several
-    threads at once. Their `weights` (n_rows,) replace the model's own, `offsets`
-    (n_equations, n_rows) are added to the linear indices, and `out` receives the array returned.
+    `types` are those that a file may give; with none, the option is for Python alone. Its text
+    `holds` a "value", the name of a "column", or the right side of a "formula".
     """
 
-    title = "Model"
-    source: FormulaRows | None = None
+    help: str
+    types: tuple[type, ...] = (str,)
+    choices: tuple[str, ...] = ()
+    holds: str = "value"
 
-    def __init__(
-        self,
-        family: Family,
-        outcomes: Outcomes,
-        y: ArrayLike,
-        equations: Sequence[Equation],
-        weights: ArrayLike | None = None,
-    ) -> None:
-        self.outcomes = outcomes
-        self.row_index = arrays.check_row_order(y, weights, *[equation.x for equation in equations])
-        self.y = arrays.as_codes(y, len(outcomes.sets))
-        self.n_rows = len(self.y)
-        self.weights = arrays.as_weights(weights, self.n_rows)
-        blocks, matrices, self.n_params = [], [], 0
-        for name, x, _, _ in equations:
-            given = np.empty((self.n_rows, 0)) if x is None else x
-            values, columns = arrays.as_shaped(name or "x", given, self.n_rows)
-            first, self.n_params = self.n_params, self.n_params + len(columns)
-            blocks.append(arrays.Block(name, columns, slice(first, self.n_params)))
-            matrices.append(values)
-        if self.n_params == 0:
-            raise InputError("The model has nothing to estimate: give at least one regressor.")
-        if self.n_params > arrays.MAX_PARAMS:
-            raise InputError(
-                f"The model has {self.n_params:,} parameters; the limit is {arrays.MAX_PARAMS:,}."
-            )
-        self.equations = tuple(blocks)
-        constants = tuple([float(equation.constant) for equation in equations])
-        stages = tuple([equation.stage for equation in equations])
-        self.likelihood = Likelihood.from_rows(
-            family, matrices, constants, outcomes.masks.take(self.y), self.weights
-        )
-        if self.likelihood.collinear:  # Whitening marks bad values too, which saves a pass.
-            for block, matrix in zip(blocks, matrices, strict=True):
-                arrays.check_finite(block.name or "x", arrays.Named(matrix, block.columns))
-        self.specification = Specification(family, self.likelihood.widths, constants, stages)
+
+class Reading(NamedTuple):
+    """How a kind of model reads a data frame: the arguments of `formula_rows.read`."""
+
+    formula: str
+    outcomes: Outcomes | None
+    order: Sequence[object] | None
+    extra: Sequence[str] = ()
+    coding: Sequence[int] = ()
+
+
+class Model(Estimable):
+    """A statistical model with its data.
+
+    `formula_shape` shows the formula that the kind takes. `options` are the further arguments of
+    `from_formula`, and `fit_options` those of `fit` that change what is estimated.
+    """
+
+    formula_shape: ClassVar[str]
+    options: ClassVar[Mapping[str, Option]] = {}
+    fit_options: ClassVar[Mapping[str, Option]] = {}
 
     @classmethod
-    def _from_parts(
-        cls: Any, formula: str, data: Any, parts: Sequence[str], weights: Any, order: Any
-    ) -> Any:
-        """`from_formula` for a class that takes y and then one matrix for each of `parts`."""
-        from nonnest.data.formula import split
+    def from_formula(
+        cls,
+        formula: str,
+        data: object,
+        weights: ArrayLike | str | None = None,
+        order: Sequence[object] | None = None,
+        **options: Any,
+    ) -> Self:
+        """Build the model from a formula and the complete rows of a data frame.
+
+        Parameters
+        ----------
+        formula
+            The outcome, then `~`, then each equation's terms, separated by `|`. An equation has
+            an intercept unless it says `0 +`.
+        data
+            A pandas or polars DataFrame, or a dict of columns.
+        weights
+            A column's name, or a value for each row.
+        order
+            The outcome's labels, first to last, where they are not numbers.
+        **options
+            Those of the constructor. One that takes a column takes its name, or a formula.
+
+        Returns
+        -------
+        The model, ready to `fit`.
+
+        Examples
+        --------
+        >>> import nonnest
+        >>> data = {"y": [0, 1, 0, 1, 1], "x": [1, 2, 3, 4, 5]}
+        >>> nonnest.Probit.from_formula("y ~ x", data).param_names
+        ['Intercept', 'x']
+        """
+        return cls.from_reading(cls.reading(formula, order, **options), data, weights, **options)
+
+    @classmethod
+    def reading(cls, formula: str, order: Sequence[object] | None, **options: Any) -> Reading:
+        """Check a formula's shape, and say how to read it."""
+        if len(split(formula)[1]) != len(split(cls.formula_shape)[1]):
+            shape = cls.formula_shape
+            raise InputError(f"{cls.__name__} needs a formula like {shape!r}, not {formula!r}.")
+        return Reading(formula, cls.outcomes, order)
+
+    @classmethod
+    def from_reading(
+        cls, reading: Reading, data: object, weights: ArrayLike | str | None, **options: Any
+    ) -> Self:
         from nonnest.data.formula_rows import read
 
-        if len(split(formula)[1]) != len(parts):
-            raise InputError(
-                f"{cls.__name__} needs a formula like 'y ~ {' | '.join(parts)}', not {formula!r}."
-            )
-        source = read(formula, data, cls.outcomes, weights=weights, order=order)
-        model = cls(source.y, *source.parts, weights=source.weights)
+        source: FormulaRows = read(data=data, weights=weights, **reading._asdict())
+        for name, given in options.items():
+            is_column = name in cls.options and cls.options[name].holds == "column"
+            if is_column and (isinstance(given, str) or np.ndim(given)):
+                options[name] = source.column(given, name)
+        model = cls.from_parts(source.y, source.parts, weights=source.weights, **options)
         model.source, source.parts = source, []
         return model
 
-    def __repr__(self) -> str:
-        return f"<{self.title}: {self.n_rows:,} rows, {self.n_params} parameters>"
+    @classmethod
+    def from_parts(cls, y: np.ndarray, parts: Sequence[Named | None], **options: Any) -> Self:
+        """The model of the codes or numbers that were read, and a matrix for each part."""
+        constructor: Callable[..., Self] = cls
+        return constructor(y, *parts, **options)
 
-    @property
-    def nobs(self) -> float:
-        """The number of observations: the rows, or the sum of their frequency weights."""
-        total = self.likelihood.total_weight
-        return int(total) if total.is_integer() else total
+    @abstractmethod
+    def fit(self, *, cov_type: str | None = None, cluster: ArrayLike | str | None = None) -> Fit:
+        """Estimate the parameters."""
 
-    @cached_property
-    def param_names(self) -> list[str]:
-        return [
-            f"{block.name}:{column}" if block.name else column
-            for block in self.equations
-            for column in block.columns
-        ]
-
-    @property
-    def handle(self) -> int:
-        """The address that the C interface takes. It is valid while this model lives."""
-        return self.likelihood.address
-
-    @cached_property
-    def intercepts(self) -> Booleans:
-        """Which parameters multiply a constant column."""
-        return self._constant_columns(self.matrices())
-
-    def matrices(self) -> list[Floats]:
-        """Each equation's regressors, rebuilt from the whitened copy and so exact to rounding."""
-        columns, factor = self.likelihood.columns(), self.likelihood.triangular_factor()
-        matrices = []
-        for _, _, span in self.equations:
-            whitened, root = columns[span], factor[span, span].T
-            rebuilt = root @ whitened
-            # A dummy's zeros must be exact, or a sample without its ones would fit the rounding.
-            rounding = 1e-14 * np.abs(root) @ np.abs(whitened, out=whitened)
-            rebuilt[np.abs(rebuilt) < rounding] = 0
-            matrices.append(rebuilt.T)
-        return matrices
-
-    def matrices_for(self, new: Any) -> list[Floats]:
-        """Each equation's regressors for new rows: a frame, or the constructor's matrices."""
-        n_free = len(self.equations) - self.specification.has_rho
-        free = [block for block in self.equations[:n_free] if block.columns]
-        if self.source is not None:
-            parts = [part for part in self.source.parts_for(new) if part is not None]
-        else:
-            parts = arrays.list_matrices(new, is_single=len(free) == 1)
-        if len(parts) != len(free):
-            names = ", ".join(block.name or "x" for block in free)
-            raise InputError(f"New data must be a list of {len(free)} matrices, for {names}.")
-        given = {
-            block.name: arrays.new_rows(block, part)
-            for block, part in zip(free, parts, strict=True)
-        }
-        lengths = {len(matrix) for matrix in given.values()} or {len(new)}
-        if len(lengths) > 1:
-            raise InputError(f"The new matrices differ in length: {sorted(lengths)} rows.")
-        n_rows = lengths.pop()
-        return [
-            given[block.name] if block in free else np.ones((n_rows, len(block.columns)))
-            for block in self.equations
-        ]
-
-    def loglike(self, params: ArrayLike, *, weights: Any = None, offsets: Any = None) -> Any:
-        """The log-likelihood."""
-        return evaluate_at(self.likelihood, params, weights, offsets, None, None, None)[0]
-
-    def loglikeobs(self, params: ArrayLike, *, offsets: Any = None, out: Any = None) -> Floats:
-        """The log-likelihood of each row, unweighted."""
-        out = True if out is None else out
-        return evaluate_at(self.likelihood, params, None, offsets, None, None, out)[3]
-
-    def loglike_and_score(
-        self, params: ArrayLike, *, weights: Any = None, offsets: Any = None, out: Any = None
-    ) -> tuple[Any, Floats]:
-        """The log-likelihood and its gradient, in one pass."""
-        out = True if out is None else out
-        return evaluate_at(self.likelihood, params, weights, offsets, out, None, None)[:2]
-
-    def score(
-        self, params: ArrayLike, *, weights: Any = None, offsets: Any = None, out: Any = None
-    ) -> Floats:
-        """The gradient of the log-likelihood."""
-        return self.loglike_and_score(params, weights=weights, offsets=offsets, out=out)[1]
-
-    def hessian(
-        self, params: ArrayLike, *, weights: Any = None, offsets: Any = None, out: Any = None
-    ) -> Floats:
-        """The exact second derivatives of the log-likelihood."""
-        out = True if out is None else out
-        return evaluate_at(self.likelihood, params, weights, offsets, None, out, None)[2]
-
-    def score_obs(self, params: ArrayLike) -> Floats:
-        """The gradient of each row's unweighted log-likelihood, (n_rows, n_params)."""
-        checked = check_params(self.likelihood, params)
-        factor = self.likelihood.triangular_factor()
-        if self.specification.has_rho:
-            factor[-1, -1] = 1 / ((1 - checked[-1]) * (1 + checked[-1]))
-        return self.likelihood.rows(self.likelihood.to_theta(checked), 1)[1].T @ factor
-
-    def simulate(self, params: ArrayLike, seed: Any = None) -> Integers:
-        """New outcome codes for the model's rows. `seed` may be a NumPy Generator."""
-        theta = self.likelihood.to_theta(check_params(self.likelihood, params))
-        uniforms = as_generator(seed).random(self.n_rows)
-        leaves = self.likelihood.family.draw(self.likelihood.indices(theta), uniforms)
-        return self.outcomes.codes_of(leaves)
+    @abstractmethod
+    def structure(self, fit: Fit | None = None) -> Structure:
+        """What tells whether it contains another model. A curve needs its `fit`."""
 
     def check_identified(self) -> None:
         """Raise InputError if the regressors cannot identify the parameters."""
         if self.n_rows == 0:
             raise InputError("There are no rows to fit.")
-        if self.likelihood.collinear:
-            diagnosis.check_rank(self.likelihood, self.param_names)
 
-    def fit(
+    def row_data(self) -> list[Floats]:
+        """All that the model holds for each row, but its outcome and weight: matrices first."""
+        return self.matrices()
+
+    def on_rows(self, row_data: Sequence[Floats], y: np.ndarray) -> Self:
+        """The same model on other rows, without its weights or its formula."""
+        other = copy.copy(self)
+        for name in ("nobs", "intercepts", "source", "row_index"):
+            vars(other).pop(name, None)
+        other.y, other.weights = y, None
+        other._take_rows(row_data)
+        return other
+
+    def without_rows(self) -> Self:
+        """The same model, small enough to send to a worker with each task."""
+        return self.on_rows([part[:0] for part in self.row_data()], self.y[:0])
+
+    @abstractmethod
+    def _take_rows(self, row_data: Sequence[Floats]) -> None:
+        """Hold these rows, whose outcomes and weights are already set."""
+
+    @abstractmethod
+    def draw(
         self,
-        method: str = "lbfgs",
-        *,
-        start: Any = None,
-        cov_type: str | None = None,
-        cluster: Any = None,
-        penalty: str | None = None,
-        n_jobs: int = 1,
-    ) -> Fit:
-        """Maximise the likelihood, or find out why it has no maximum.
+        row_data: Sequence[Floats],
+        params: Floats,
+        uniforms: Floats,
+        rows: Integers | None = None,
+        error_sd: float = 1.0,
+    ) -> np.ndarray:
+        """An outcome for each of `uniforms`: of the `rows` of `row_data`, or of all in turn.
 
-        method: "lbfgs" runs L-BFGS-B and finishes with Newton's method; "newton" is that alone.
-        start: climb from here. Only if that fails are the usual starts tried.
-        cov_type: "observed" (the default), "opg", "robust", or "cluster", which `cluster` implies.
-        cluster: a label for each row, or the name of a column of the formula's data.
-        penalty: "firth", "cauchy" or "logf", the remedies for separation.
-        n_jobs: threads for large data. The result is the same for any number.
+        `params` are those of `true_params`, for errors `error_sd` times as large.
         """
-        check_choice("method", method, METHODS)
-        covariance.check_options(cov_type, cluster)
-        self.check_identified()
-        self._check_outcomes_occur()
-        likelihood, term = self.likelihood, None
-        if start is not None:
-            start = likelihood.to_theta(check_params(likelihood, start, "start"))
-        if penalty is not None:
-            from nonnest.estimation.penalties import make_penalty
 
-            term = make_penalty(penalty, self.specification, self.outcomes.sets, self.intercepts)
-        n_threads = 1 if n_jobs == 1 else count_workers(n_jobs)
-        maximum = maximise(self.specification, likelihood, method, start, term, n_threads)
-        if maximum.status != "converged":
-            matrices = self.matrices()
-            intercepts = self._constant_columns(matrices)
-            maximum = diagnosis.explain(
-                maximum, likelihood, matrices, self.param_names, intercepts, term is not None
-            )
-        return Fit(self, maximum, cov_type=cov_type, cluster=cluster, penalty=term, method=method)
-
-    def _constant_columns(self, matrices: Sequence[Floats]) -> Booleans:
-        used = self.likelihood.weights > 0
-        columns = (column[used] for matrix in matrices for column in matrix.T)
-        return np.array([np.ptp(column) <= 1e-12 * abs(column[0]) for column in columns], bool)
-
-    def _check_outcomes_occur(self) -> None:
-        outcomes, seen = self.outcomes, self.likelihood.seen_leaves
-        absent = [
-            f"{name!r} (code {code})"
-            for code, name in enumerate(outcomes.names)
-            if outcomes.sets[code] & ~seen
-        ]
-        if absent:
+    def true_params(self, params: Floats, error_sd: float) -> Floats:
+        """What the estimates should recover when the errors are `error_sd` times as large."""
+        if error_sd != 1 and self.has_fixed_scale:
             raise InputError(
-                f"The outcome {' and '.join(absent)} never occurs, so nothing can be learnt about "
-                "it. Check the coding of y, or use a model with fewer outcomes."
+                "The truth's fixed payoffs or known errors set its scale, so error_sd cannot vary. "
+                "Put a parameter, such as its scale equation's intercept, on the grid."
             )
+        return self.check_params(params)
+
+    @property
+    def has_fixed_scale(self) -> bool:
+        """Whether something other than the errors sets the unit of the indices."""
+        return False
+
+    def spread(self, params: Floats) -> float:
+        """The size of the errors in the model's rows, where `params` do not state it."""
+        return 1.0
+
+    @abstractmethod
+    def fit_samples(
+        self,
+        row_data: Sequence[Floats],
+        y: np.ndarray,
+        *,
+        start: Floats | None,
+        rows: Integers | None = None,
+        weights: Floats | None = None,
+        penalty: Penalty | None = None,
+        search: bool = False,
+        views: Sequence[Sequence[int] | None] = (),
+        derivatives: bool = False,
+    ) -> SampleFits:
+        """Fit B samples, whose outcomes are `y` (B, n), as `estimation.samples` describes.
+
+        A view is None for the outcomes themselves, or a class for each of their codes.
+        """
+
+    def refitter(self, start: Floats, penalty: Penalty | None) -> Callable[[Floats], SampleFits]:
+        return partial(self.without_rows()._refit, self.row_data(), self.y, start, penalty)
+
+    def _refit(
+        self,
+        row_data: Sequence[Floats],
+        y: np.ndarray,
+        start: Floats,
+        penalty: Penalty | None,
+        weights: Floats,
+    ) -> SampleFits:
+        rows, y = (np.broadcast_to(each, weights.shape) for each in (np.arange(len(y)), y))
+        return self.fit_samples(
+            row_data, y, start=start, rows=rows, weights=weights, penalty=penalty
+        )

@@ -1,26 +1,29 @@
 """Probit and logit."""
 
-from typing import Any, ClassVar, Self
+from __future__ import annotations
+
+from typing import ClassVar
 
 from numpy.typing import ArrayLike
 
 from nonnest._core import Family
 from nonnest.estimation.specification import Equation
 from nonnest.families.outcomes import Move, Outcomes
-from nonnest.models.base import Model
+from nonnest.families.structure import Structure, sequential_choices
+from nonnest.inference.fit import Fit
+from nonnest.models.likelihood_model import LikelihoodModel
 
 
-class _Binary(Model):
-    _family: ClassVar[Family]
+class _Binary(LikelihoodModel):
+    formula_shape = "y ~ regressors"
     outcomes = Outcomes(["0", "1"], [Move("1", 0b01, 0b10)])
+    _family: ClassVar[Family]
 
     def __init__(self, y: ArrayLike, x: ArrayLike, weights: ArrayLike | None = None) -> None:
         super().__init__(self._family, self.outcomes, y, [Equation("", x)], weights)
 
-    @classmethod
-    def from_formula(cls, formula: str, data: Any, weights: Any = None, order: Any = None) -> Self:
-        """Build the model from "y ~ x1 + x2". For labels, `order` lists the 0 and then the 1."""
-        return cls._from_parts(formula, data, ["regressors"], weights, order)
+    def structure(self, fit: Fit | None = None) -> Structure:
+        return sequential_choices(self.link, self.outcomes, self.matrices())
 
 
 class Probit(_Binary):

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from nonnest._typing import Floats
-from nonnest.games.tree import Leaf, Node, Payoff
 from nonnest.report.figure import axes, plain
 
 if TYPE_CHECKING:
@@ -21,117 +18,78 @@ _CHARACTER, _LINE = 0.075, 0.17
 _WRAP = 45
 
 
-class _Branch(NamedTuple):
-    """A node or a leaf, and the move that leads to it."""
+class Branch(NamedTuple):
+    """A node or a leaf, with the move that leads to it and that move's probability."""
 
     move: str
     chance: float | None
     label: str
     notes: list[str]
-    children: list[_Branch]
+    children: list[Branch]
 
-    def walk(self, depth: int = 0) -> Iterator[tuple[int, _Branch]]:
+    def walk(self, depth: int = 0) -> Iterator[tuple[int, Branch]]:
         yield depth, self
         for child in self.children:
             yield from child.walk(depth + 1)
 
 
+@dataclass(frozen=True, repr=False)
 class Drawing:
-    """A tree ready to `print` or `plot`.
+    """A tree ready to `print` or `plot`."""
 
-    `payoffs` has (player, payoff) pairs for each leaf, and replaces those written in the tree.
-    With `log_probabilities`, one a leaf, each move shows its probability given that its node
-    is reached, and each leaf its own probability.
-    """
-
-    def __init__(
-        self,
-        tree: Node,
-        payoffs: Sequence[Sequence[tuple[str, Payoff]]] | None = None,
-        log_probabilities: Floats | None = None,
-    ) -> None:
-        self._numbers = {name: number for number, name in enumerate(tree.leaf_names)}
-        self._payoffs, self._log_probabilities = payoffs, log_probabilities
-        self._root = self._branch(tree, "", None)
+    root: Branch
 
     def __repr__(self) -> str:
-        return "\n".join([self._root.label, *_lines(self._root, "")])
+        return "\n".join([self.root.label, *_lines(self.root, "")])
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the tree from left to right, with the leaves in order down the right side."""
-        branches = list(self._root.walk())
+        branches = list(self.root.walk())
         leaves = [branch for _, branch in branches if not branch.children]
         depth = max(level for level, _ in branches)
         longest_move = max(len(branch.move) for _, branch in branches)
         longest_player = max(len(branch.label) for _, branch in branches if branch.children)
         step = 0.6 + _CHARACTER * (max(longest_move, 5) + longest_player)
         notes = [line for leaf in leaves for line in (leaf.label, *_wrapped(leaf))]
-        left = 0.2 + _CHARACTER * len(self._root.label) / 2
+        left = 0.2 + _CHARACTER * len(self.root.label) / 2
         right = depth * step + 0.3 + _CHARACTER * max(map(len, notes))
         row = _LINE * (2 + max(2, *(len(_wrapped(leaf)) for leaf in leaves)))
         ax = axes(ax, figsize=(left + right, row * len(leaves) + 0.2))
-        _plot_branch(ax, self._root, 0, step, depth * step, iter(range(len(leaves))))
+        _plot_branch(ax, self.root, 0, step, depth * step, iter(range(len(leaves))))
         ax.set(xlim=(-left, right), ylim=(len(leaves) - 0.2, -0.5))
         ax.set_axis_off()
         return ax
 
-    def _branch(self, tree: Node | Leaf, move: str, parent: Node | None) -> _Branch:
-        chance = None
-        if self._log_probabilities is not None and parent is not None:
-            chance = float(np.exp(self._log_reach(tree) - self._log_reach(parent)))
-        if isinstance(tree, Leaf):
-            return _Branch(move, chance, tree.name, self._notes(tree), [])
-        children = [self._branch(child, name, tree) for name, child in tree.moves]
-        return _Branch(move, chance, _player(tree.player), [], children)
 
-    def _notes(self, leaf: Leaf) -> list[str]:
-        if self._log_probabilities is not None:
-            return [f"probability {_probability(np.exp(self._log_reach(leaf)))}"]
-        payoffs = leaf.payoffs if self._payoffs is None else self._payoffs[self._numbers[leaf.name]]
-        return [f"{_player(player)}: {_payoff(payoff)}" for player, payoff in payoffs]
-
-    def _log_reach(self, tree: Node | Leaf) -> float:
-        assert self._log_probabilities is not None
-        below = [self._numbers[name] for name in tree.leaf_names]
-        return np.logaddexp.reduce(self._log_probabilities[below])
-
-
-def _player(name: str) -> str:
-    return f"player {name}" if name.isdigit() else name
-
-
-def _payoff(payoff: Payoff) -> str:
-    if isinstance(payoff, float):
-        return f"{payoff:g} (fixed)"
-    return "..." if payoff is ... else str(payoff)
-
-
-def _probability(value: float) -> str:
+def format_probability(value: float) -> str:
     return f"{value:.3f}" if value >= 0.001 else f"{value:.1e}"
 
 
-def _lines(branch: _Branch, indent: str) -> Iterator[str]:
-    for child, (fork, rail) in zip(branch.children, [("|-", "|  "), ("`-", "   ")], strict=True):
-        chance = "" if child.chance is None else f" ({_probability(child.chance)})"
+def _lines(branch: Branch, indent: str) -> Iterator[str]:
+    for child in branch.children:
+        fork, rail = ("`-", "   ") if child is branch.children[-1] else ("|-", "|  ")
+        chance = "" if child.chance is None else f" ({format_probability(child.chance)})"
         notes = f"  [{'; '.join(child.notes)}]" if child.notes else ""
         yield f"{indent}{fork} {child.move}{chance} -> {child.label}{notes}"
         if child.children:
             yield from _lines(child, indent + rail)
 
 
-def _wrapped(leaf: _Branch) -> list[str]:
+def _wrapped(leaf: Branch) -> list[str]:
     return [
         line for note in leaf.notes for line in textwrap.wrap(note, _WRAP, subsequent_indent="    ")
     ]
 
 
 def _plot_branch(
-    ax: Axes, branch: _Branch, x: float, step: float, end: float, rows: Iterator[int]
+    ax: Axes, branch: Branch, x: float, step: float, end: float, rows: Iterator[int]
 ) -> float:
     """Draw a subtree whose root is at `x`, and return the height of that root."""
 
-    def write(text: str, at: tuple[float, float], offset: tuple[int, int], **style: Any) -> None:
-        ax.annotate(plain(text), at, offset, textcoords="offset points", size=_FONT_SIZE, **style)
+    def write(text: str, at: tuple[float, float], offset: tuple[int, int], **style: object) -> None:
+        ax.annotate(plain(text), at, offset, textcoords="offset points", size=_FONT_SIZE).set(
+            **style
+        )
 
     if not branch.children:
         y: float = next(rows)
@@ -140,7 +98,7 @@ def _plot_branch(
         write("\n".join(_wrapped(branch)), (end, y), (7, -7), va="top", color="0.25")
         return y
     heights = [_plot_branch(ax, child, x + step, step, end, rows) for child in branch.children]
-    y = sum(heights) / 2
+    y = (heights[0] + heights[-1]) / 2
     clear = 6 + round(72 * _CHARACTER * len(branch.label) / 2)  # Of the player's box, in points.
     for child, height in zip(branch.children, heights, strict=True):
         width = 1.2 if child.chance is None else 0.6 + 3 * child.chance
@@ -148,7 +106,7 @@ def _plot_branch(
         ax.plot([x, x, stop], [y, height, height], color="C0", linewidth=width)
         write(child.move, (x, height), (clear, 3), va="bottom", style="italic")
         if child.chance is not None:
-            write(_probability(child.chance), (x, height), (clear, -4), va="top", color="C0")
+            write(format_probability(child.chance), (x, height), (clear, -4), va="top", color="C0")
     box = {"boxstyle": "round", "facecolor": "white", "edgecolor": "0.2"}
     write(branch.label, (x, y), (0, 0), ha="center", va="center", bbox=box)
     return y

@@ -11,7 +11,7 @@ import numpy as np
 from nonnest.comparison.candidates import candidate
 from nonnest.errors import InputError
 from nonnest.families.outcomes import Outcomes
-from nonnest.models.base import Model
+from nonnest.models.likelihood_model import LikelihoodModel as Model
 from nonnest.study import matching
 from nonnest.study.design import OUTCOME, Process
 from nonnest.study.distributions import Columns

@@ -11,8 +11,9 @@ import numpy as np
 
 from nonnest._typing import Integers
 from nonnest.errors import InputError
-from nonnest.models.base import Model
-from nonnest.models.least_squares import Curve, LeastSquares
+from nonnest.models.curve import Curve
+from nonnest.models.least_squares import LeastSquares
+from nonnest.models.likelihood_model import LikelihoodModel as Model
 from nonnest.outline import Outline
 from nonnest.study.design import OUTCOME
 from nonnest.study.distributions import Columns, JointDistribution
@@ -169,8 +170,7 @@ def _array_columns(model: Any) -> Columns:
     if isinstance(model, Curve):
         names = getattr(model.x, "columns", [f"x{j + 1}" for j in range(len(vectors))])
     else:
-        has_rho = isinstance(model, Model) and model.specification.has_rho
-        names = model.param_names[: len(vectors) - has_rho]
+        names = [n for b in model.regressor_equations for n in model.param_names[b.span]]
     return dict(zip(names, vectors, strict=False))
 
 
@@ -185,7 +185,8 @@ def _check_exogenous(source: Any, columns: Columns) -> None:
 
 def _frame_rows(entries: Sequence[Entry], columns: Columns) -> Pool:
     """The rows of a frame that every model can use, without the outcomes that were observed."""
-    used, outcomes = set(), {OUTCOME}
+    used: set[str] = set()
+    outcomes = {OUTCOME}
     for entry in entries:
         model = entry.outline.build(columns) if entry.outline else entry.model
         if model and model.source:

@@ -79,9 +79,8 @@ def params_at(
         )
     if missing := [name for name in names if name not in values]:
         raise InputError(f"params must state the truth's {', '.join(missing)}.")
-    has_rho = isinstance(truth, Compiled) and truth.shell.specification.has_rho
-    if has_rho and abs(values["rho"]) >= 1:
-        raise InputError(f"rho must lie strictly between -1 and 1, not at {values['rho']:g}.")
+    if isinstance(truth, Compiled):
+        truth.shell.check_params([values[name] for name in names])
     error_sd = cell.get("error_sd", 1.0)
     if error_sd != 1 and _has_fixed_scale(truth):
         raise InputError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -10,13 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nonnest._typing import Floats, Integers, LeafSets
-from nonnest.comparison.nesting import Structure, model_structure
 from nonnest.comparison.sample import Side, View
-from nonnest.data.arrays import Named
 from nonnest.errors import InputError
 from nonnest.estimation.samples import fit_samples
-from nonnest.estimation.specification import STATUSES, Equation, Penalty
-from nonnest.models.base import Model
+from nonnest.estimation.specification import STATUSES, Penalty
+from nonnest.families.structure import Structure
+from nonnest.models.likelihood_model import LikelihoodModel as Model
 from nonnest.study.populations import Samples
 from nonnest.study.streams import BLOCK_ROWS
 from nonnest.study.terms import Terms
@@ -131,7 +129,7 @@ class Compiled(Member):
         return with_rows(self.shell, [matrix[rows] for matrix in self.terms(samples)], y)
 
     def structure(self, pilot: Samples, frame: Framer) -> Structure | None:
-        return model_structure(self.model_for(pilot, 0))
+        return self.model_for(pilot, 0).structure()
 
     def find_start(self, pilot: Samples) -> Floats | None:
         try:
@@ -168,13 +166,4 @@ class Compiled(Member):
 
 def with_rows(model: Model, matrices: Sequence[Floats], y: Integers) -> Model:
     """The same model on other rows, without its weights or its formula."""
-    specification = model.specification
-    described = model.equations, matrices, specification.constants, specification.stages
-    equations = [
-        Equation(block.name, Named(x, block.columns), constant, stage)
-        for block, x, constant, stage in zip(*described, strict=True)
-    ]
-    other = copy.copy(model)
-    Model.__init__(other, specification.family, model.outcomes, y, equations)
-    other.source = None
-    return other
+    return model.on_rows(matrices, y)

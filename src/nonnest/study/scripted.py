@@ -12,8 +12,8 @@ from scipy.special import ndtri
 
 from nonnest._typing import Floats
 from nonnest.comparison.candidates import candidate
-from nonnest.comparison.nesting import Structure
 from nonnest.comparison.sample import View
+from nonnest.families.structure import Structure
 from nonnest.models.least_squares import LeastSquares
 from nonnest.study.members import CAUSES, Classes, Fits, Framer, Member
 from nonnest.study.populations import Samples

@@ -9,7 +9,7 @@ import numpy as np
 
 from nonnest._typing import Floats
 from nonnest.errors import InputError
-from nonnest.models.base import Model
+from nonnest.models.likelihood_model import LikelihoodModel as Model
 from nonnest.study.distributions import Columns
 from nonnest.study.populations import Samples
 
@@ -87,7 +87,7 @@ def terms_for_new_rows(model: Any, pilot: Columns) -> Plain | Evaluated:
     equations = [tuple(model.param_names)]
     if isinstance(model, Model):
         equations = [block.columns for block in model.equations]
-        if model.specification.has_rho:
+        if model.specification.family.transforms[-1] != "identity":
             equations[-1] = (INTERCEPT,)
     used = {name for names in equations for name in names} - {INTERCEPT}
     if all(is_plain(name, pilot) for name in used):

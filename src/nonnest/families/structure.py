@@ -1,0 +1,63 @@
+"""What a model is, apart from how it was written: enough to tell whether another contains it.
+
+A likelihood depends on its parameters through a few quantities a row, such as the payoff
+differences at each node. Each is a signed sum of linear terms.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from nonnest._typing import Floats
+from nonnest.families.outcomes import Outcomes
+
+Signs: TypeAlias = dict[Hashable, float]
+
+
+class Term(NamedTuple):
+    """Columns (n, k), and their sign in each quantity. An offset is not `free`."""
+
+    columns: Floats
+    signs: Signs
+    free: bool = True
+
+
+class FittedMean(NamedTuple):
+    """A curve has no columns, so it is judged by the means that it `can_match`."""
+
+    values: Floats
+    n_coefficients: int
+    can_match: Callable[[Floats], bool]
+
+
+class Structure(NamedTuple):
+    """A model's family and terms. A quantity that no term enters is zero.
+
+    Equal values of `family` mean one likelihood of the quantities. `edges` are the quantities for
+    which zero is the edge of their range. `reductions` are what the model becomes, in other
+    families, when some parameters are held. Unless it `lists_all_reductions`, its relation to any
+    further family is unknown.
+    """
+
+    family: Hashable
+    terms: Sequence[Term]
+    edges: frozenset[Hashable] = frozenset()
+    mean: FittedMean | None = None
+    reductions: Sequence["Structure"] = ()
+    lists_all_reductions: bool = True
+
+
+def tree_family(link: str, outcomes: Outcomes, errors: str = "agent") -> Hashable:
+    """Choices down a tree, each with an independent error.
+
+    Its quantities are (node, leaf): what the mover gets at a leaf, less that at the node's first.
+    """
+    return link, errors, tuple(move[1:] for move in outcomes.moves), outcomes.sets
+
+
+def sequential_choices(link: str, outcomes: Outcomes, matrices: Sequence[Floats]) -> Structure:
+    """A tree in which the second move at each node is worth one index, whatever follows it."""
+    terms = []
+    for node, (move, matrix) in enumerate(zip(outcomes.moves, matrices, strict=True)):
+        leaves = [leaf for leaf in range(move.second.bit_length()) if move.second >> leaf & 1]
+        terms.append(Term(matrix, {(node, leaf): 1.0 for leaf in leaves}))
+    return Structure(tree_family(link, outcomes), terms)

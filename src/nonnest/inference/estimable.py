@@ -1,0 +1,152 @@
+"""A model's rows and equations: the part of a model that its fit relies on."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sized
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nonnest._typing import Booleans, Floats
+from nonnest.data import arrays
+from nonnest.errors import InputError
+from nonnest.families.transforms import IDENTITY, Transform
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from nonnest._typing import LeafSets
+    from nonnest.data.formula_rows import FormulaRows
+    from nonnest.estimation.samples import SampleFits
+    from nonnest.estimation.specification import Penalty
+    from nonnest.families.outcomes import Outcomes
+    from nonnest.report.tree import Drawing
+
+# A function of the K indices in n rows, then its derivatives (K, n) and (K, K, n) if asked for.
+IndexDerivatives = tuple[Floats, Floats, Floats]
+
+
+class Estimable(ABC):
+    """Rows whose outcome depends on a few indices, one for each of `equations`.
+
+    `y` holds codes of `outcomes`, or measurements if that is None. `source` is what a formula
+    made of a data frame.
+    """
+
+    title: str
+    y: np.ndarray
+    weights: Floats | None
+    equations: tuple[arrays.Block, ...]
+    outcomes: Outcomes | None = None
+    source: FormulaRows | None = None
+    row_index: pd.Index | None = None
+    # The law on whose scale the intervals of probabilities are symmetric.
+    link = "probit"
+    # Whether many samples are fitted without running Python for each, so that threads can help.
+    fits_in_batches = True
+
+    def __repr__(self) -> str:
+        return f"<{self.title}: {self.n_rows:,} rows, {len(self.param_names)} parameters>"
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def nobs(self) -> float:
+        """The number of observations: the rows, or the sum of their frequency weights."""
+        total = float(self.n_rows if self.weights is None else self.weights.sum())
+        return int(total) if total.is_integer() else total
+
+    @cached_property
+    def param_names(self) -> list[str]:
+        return [
+            f"{block.name}:{column}" if block.name else column
+            for block in self.equations
+            for column in block.columns
+        ]
+
+    @property
+    def transforms(self) -> list[Transform]:
+        """How each parameter follows from the coefficient of its index."""
+        return [IDENTITY] * len(self.param_names)
+
+    @cached_property
+    def intercepts(self) -> Booleans:
+        """Which parameters multiply a constant column."""
+        return self.constant_columns(self.matrices())
+
+    @cached_property
+    def regressor_equations(self) -> list[arrays.Block]:
+        """The equations whose columns come from the data."""
+        transforms = self.transforms
+        return [b for b in self.equations if b.columns and transforms[b.span.start] == IDENTITY]
+
+    @abstractmethod
+    def matrices(self) -> list[Floats]:
+        """Each equation's regressors."""
+
+    @abstractmethod
+    def indices(self, params: Floats, matrices: list[Floats]) -> Floats:
+        """The indices (n_equations, n_rows) of the rows with these regressors."""
+
+    @abstractmethod
+    def check_params(self, params: ArrayLike, name: str = "params") -> Floats:
+        """One vector of parameters, as a checked array."""
+
+    @abstractmethod
+    def refitter(self, start: Floats, penalty: Penalty | None) -> Callable[[Floats], SampleFits]:
+        """A function that fits the model's rows under each row of a matrix of weights."""
+
+    def mean_at(self, indices: Floats, order: int) -> IndexDerivatives:
+        """The expected measurement."""
+        raise InputError(f"{self.title} does not say what its mean is, so it cannot predict.")
+
+    def log_chance(self, indices: Floats, leaves: LeafSets, order: int) -> IndexDerivatives:
+        """The log probability that each row ends among its `leaves`."""
+        raise NotImplementedError
+
+    def chances(self, indices: Floats) -> Floats:
+        """The probability of each leaf, (n_leaves, n_rows)."""
+        raise NotImplementedError
+
+    def draw_tree(self, params: ArrayLike | None = None, new: object = None) -> Drawing:
+        raise InputError(f"Only a strategic model has a tree, and this is {self.title}.")
+
+    def indices_for(self, params: Floats, new: object) -> Floats:
+        """The indices of new rows, or of the model's own for None."""
+        return self.indices(params, self.matrices_for(new))
+
+    def index_slopes(self, params: Floats, new: object) -> list[Floats]:
+        """The derivatives of each index in its coefficients: for a linear index, its columns."""
+        return self.matrices_for(new)
+
+    def matrices_for(self, new: object) -> list[Floats]:
+        """Each equation's regressors for a frame, the constructor's matrices, or None: its own."""
+        if new is None:
+            return self.matrices()
+        free = self.regressor_equations
+        if self.source is not None:
+            parts = [part for part in self.source.parts_for(new) if part is not None]
+        else:
+            parts = arrays.list_matrices(new, is_single=len(free) == 1)
+        if len(parts) != len(free):
+            names = ", ".join(block.name or "x" for block in free)
+            raise InputError(f"New data must be a list of {len(free)} matrices, for {names}.")
+        given = [arrays.new_rows(block, part) for block, part in zip(free, parts, strict=True)]
+        lengths = {len(matrix) for matrix in given} or {len(cast(Sized, new))}
+        if len(lengths) > 1:
+            raise InputError(f"The new matrices differ in length: {sorted(lengths)} rows.")
+        n_rows = lengths.pop()
+        return [
+            given[free.index(block)] if block in free else np.ones((n_rows, len(block.columns)))
+            for block in self.equations
+        ]
+
+    def constant_columns(self, matrices: list[Floats]) -> Booleans:
+        used = slice(None) if self.weights is None else self.weights > 0
+        columns = (column[used] for matrix in matrices for column in matrix.T)
+        return np.array([np.ptp(column) <= 1e-12 * abs(column[0]) for column in columns], bool)

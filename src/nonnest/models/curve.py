@@ -1,0 +1,165 @@
+"""Nonlinear least squares, for a mean written as any Python function."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from copy import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nonnest._typing import Floats
+from nonnest.data.arrays import Block
+from nonnest.errors import InputError
+from nonnest.estimation import squares
+from nonnest.estimation.samples import SampleFits
+from nonnest.estimation.specification import Penalty
+from nonnest.inference.fit import Fit
+from nonnest.models.least_squares import LeastSquares, as_column
+
+Start = ArrayLike | Mapping[str, float]
+
+
+class Curve(LeastSquares):
+    """y = f(x, *params) + error, as in SciPy's `curve_fit`, searched from `start`.
+
+    `f` may instead take the parameters as one vector. They are named by its signature, or
+    by `start` if that is a dict. The other arguments are those of `Linear`.
+    """
+
+    title = "Curve"
+    fits_in_batches = False
+
+    def __init__(
+        self,
+        f: Callable[..., ArrayLike],
+        x: object,
+        y: ArrayLike,
+        start: Start,
+        sigma: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        *,
+        absolute_sigma: bool = True,
+    ) -> None:
+        super().__init__(y, x, sigma, absolute_sigma, weights)
+        if not callable(f):
+            raise InputError("Curve takes the function first: Curve(f, x, y, start).")
+        self.f, self.x = f, _as_argument(x)
+        names, self._takes_vector = _read_signature(f, start)
+        self.equations = (Block("", tuple(names), slice(0, len(names))),)
+        self.start = self._ordered(start)
+        if len(self.start) == 1:  # The signature cannot tell one number from a vector of one.
+            try:
+                self._call(self.x, self.start)
+            except (IndexError, TypeError):
+                self._takes_vector = True
+
+    def fit(
+        self,
+        *,
+        start: Start | None = None,
+        cov_type: str | None = None,
+        cluster: ArrayLike | str | None = None,
+    ) -> Fit:
+        """Minimise chi-square, from the model's own start unless another is given."""
+        if start is None:
+            return super().fit(cov_type=cov_type, cluster=cluster)
+        model = copy(self)
+        model.start = self._ordered(start)
+        return model.fit(cov_type=cov_type, cluster=cluster)
+
+    def matrices(self) -> list[Floats]:
+        raise InputError("A curve has no regressors to vary. Predict it at the x that you want.")
+
+    def row_data(self) -> list[Floats]:
+        if np.shape(self.x)[:1] != self.y.shape:
+            raise InputError("To resample its rows, a curve's x must have one row for each y.")
+        return [self.x, *self._row_errors()]
+
+    def indices(self, params: Floats, matrices: list[Floats]) -> Floats:
+        return self.indices_for(params, matrices[0])
+
+    def indices_for(self, params: Floats, new: object) -> Floats:
+        if new is None:
+            return self.own_mean(params)[None]
+        x = _as_argument(new)
+        values = self._call(x, params)
+        return (values if values.ndim or not np.ndim(x) else np.full(len(x), values))[None]
+
+    def index_slopes(self, params: Floats, new: object) -> list[Floats]:
+        steps = self._steps(params)
+        mean = partial(self.mean, data=new)
+        return [np.column_stack([squares.differences(mean, params, np.diag(steps)).T]) / steps]
+
+    def refitter(self, start: Floats, penalty: Penalty | None) -> Callable[[Floats], SampleFits]:
+        """Only the weights change, so x may have any shape."""
+
+        def weighted(weights: Floats) -> Curve:
+            model = copy(self)
+            model.weights, model.nobs = weights, weights.sum()
+            return model
+
+        return lambda counts: self._fit_each(map(weighted, counts), counts.shape, start)
+
+    def solve(self, y: Floats, start: Floats | None = None) -> squares.Solution:
+        start = self.start if start is None else start
+        if not np.isfinite(self.own_mean(start)).all():
+            raise InputError("f is not finite at start. Check x, or choose another start.")
+        return squares.solve_curve(self.own_mean, y, self.root_precision, start, self.param_names)
+
+    def slopes(self, params: Floats, basis: Floats) -> Floats:
+        return squares.differences(self.own_mean, params, basis)
+
+    def bend(self, params: Floats, basis: Floats, pull: Floats) -> Floats:
+        fitted = self.own_mean(params)
+        return squares.second_differences(
+            lambda point: (self.own_mean(point) - fitted) @ pull, params, basis
+        )
+
+    def _ordered(self, start: Start) -> Floats:
+        if isinstance(start, Mapping):
+            if set(start) != set(self.param_names):
+                raise InputError(f"start must give {', '.join(self.param_names)}, and no more.")
+            start = [start[name] for name in self.param_names]
+        values = as_column("start", np.atleast_1d(start))
+        if not 0 < len(values) == len(self.param_names):
+            raise InputError(f"start needs a value for each of f's parameters, not {len(values)}.")
+        return values
+
+    def own_mean(self, params: Floats) -> Floats:
+        values = self._call(self.x, params)
+        if values.shape not in ((), self.y.shape):
+            raise InputError(f"f must return one value for each y, not the shape {values.shape}.")
+        return np.broadcast_to(values, self.y.shape)
+
+    def _call(self, x: Any, params: Floats) -> Floats:
+        with np.errstate(all="ignore"):  # a search may step outside f's domain, and then retreats
+            return np.asarray(
+                self.f(x, params) if self._takes_vector else self.f(x, *params), float
+            )
+
+
+def _as_argument(x: Any) -> Any:
+    """Lists and columns become arrays. Anything else reaches `f` as it is."""
+    return np.array(x, float) if isinstance(x, list | tuple) or np.ndim(x) == 1 else x
+
+
+def _read_signature(f: Callable[..., ArrayLike], start: Start) -> tuple[list[str], bool]:
+    """The parameters' names, and whether `f` takes them as one vector."""
+    count = len(start) if isinstance(start, Mapping) else np.size(start)
+    signature = inspect.signature(f)
+    arguments = list(signature.parameters.values())[1:]
+    named = [a.name for a in arguments if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD)]
+    has_rest = any(a.kind == a.VAR_POSITIONAL for a in arguments)
+    takes_vector = len(named) == 1 < count and not has_rest
+    try:
+        signature.bind(*range(2 if takes_vector else count + 1))
+    except TypeError:
+        raise InputError(f"start has {count} values, which do not suit f{signature}.") from None
+    if len(named) >= count:
+        return named[:count], False
+    numbered = [f"p{j}" for j in range(count)]
+    return list(start) if isinstance(start, Mapping) else numbered, takes_vector

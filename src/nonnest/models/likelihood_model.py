@@ -1,0 +1,315 @@
+"""Models whose likelihood the core computes. A subclass supplies a family and its equations."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nonnest._core import Family, Likelihood
+from nonnest._core.evaluation import check_params, evaluate_at
+from nonnest._parallel import count_workers
+from nonnest._typing import Floats, Integers, LeafSets
+from nonnest.data import arrays
+from nonnest.errors import InputError, as_generator, check_choice
+from nonnest.estimation import diagnosis
+from nonnest.estimation.maximise import METHODS, maximise
+from nonnest.estimation.penalties import PENALTIES, make_penalty
+from nonnest.estimation.samples import SampleFits, fit_samples
+from nonnest.estimation.specification import Equation, Penalty, Specification
+from nonnest.families.outcomes import Outcomes
+from nonnest.families.structure import Signs, Structure, Term
+from nonnest.families.transforms import Transform
+from nonnest.inference import covariance
+from nonnest.inference.estimable import IndexDerivatives
+from nonnest.inference.fit import Fit
+from nonnest.models.base import Model, Option
+
+MaybeArray = ArrayLike | None
+
+
+class LikelihoodModel(Model):
+    """A likelihood with its data.
+
+    The methods that take `params` take them in the user's units. Except for `score_obs` and
+    `simulate` they also take a batch (m, n_params), release the GIL, and may be called from several
+    threads at once. Their `weights` (n_rows,) replace the model's own, `offsets`
+    (n_equations, n_rows) are added to the linear indices, and `out` receives the array returned.
+    """
+
+    outcomes: Outcomes
+    fit_options: ClassVar[Mapping[str, Option]] = {
+        "penalty": Option("a remedy for separation", choices=PENALTIES)
+    }
+
+    def __init__(
+        self,
+        family: Family,
+        outcomes: Outcomes,
+        y: ArrayLike,
+        equations: Sequence[Equation],
+        weights: ArrayLike | None = None,
+    ) -> None:
+        """An equation with a transform has no regressors, and its name is its parameter's."""
+        self.outcomes, self.link = outcomes, family.link
+        self.row_index = arrays.check_row_order(y, weights, *[equation.x for equation in equations])
+        self.y = arrays.as_codes(y, len(outcomes.sets))
+        n_rows = len(self.y)
+        self.weights = arrays.as_weights(weights, n_rows)
+        blocks, matrices, self.n_params = [], [], 0
+        for (name, x, _, _), transform in zip(equations, family.transforms, strict=True):
+            if transform != "identity":
+                name, x = "", arrays.Named(np.broadcast_to(1.0, (n_rows, 1)), (name,))
+            given = np.empty((n_rows, 0)) if x is None else x
+            values, columns = arrays.as_shaped(name or "x", given, n_rows)
+            first, self.n_params = self.n_params, self.n_params + len(columns)
+            blocks.append(arrays.Block(name, columns, slice(first, self.n_params)))
+            matrices.append(values)
+        if self.n_params == 0:
+            raise InputError("The model has nothing to estimate: give at least one regressor.")
+        if self.n_params > arrays.MAX_PARAMS:
+            raise InputError(
+                f"The model has {self.n_params:,} parameters; the limit is {arrays.MAX_PARAMS:,}."
+            )
+        self.equations = tuple(blocks)
+        self.specification = Specification(
+            family,
+            tuple([matrix.shape[1] for matrix in matrices]),
+            tuple([float(equation.constant) for equation in equations]),
+            tuple([equation.stage for equation in equations]),
+        )
+        self._take_rows(matrices)
+
+    def _take_rows(self, row_data: Sequence[Floats]) -> None:
+        family, constants = self.specification.family, self.specification.constants
+        leaves = self.outcomes.masks.take(self.y)
+        self.likelihood = Likelihood.from_rows(family, row_data, constants, leaves, self.weights)
+        if self.likelihood.collinear:  # Whitening marks bad values too, which saves a pass.
+            for block, matrix in zip(self.equations, row_data, strict=True):
+                arrays.check_finite(block.name or "x", arrays.Named(matrix, block.columns))
+
+    @property
+    def handle(self) -> int:
+        """The address that the C interface takes. It is valid while this model lives."""
+        return self.likelihood.address
+
+    @property
+    def transforms(self) -> list[Transform]:
+        return self.specification.transforms
+
+    def matrices(self) -> list[Floats]:
+        """Each equation's regressors, rebuilt from the whitened copy and so exact to rounding."""
+        columns, factor = self.likelihood.columns(), self.likelihood.triangular_factor()
+        matrices = []
+        for _, _, span in self.equations:
+            whitened, root = columns[span], factor[span, span].T
+            rebuilt = root @ whitened
+            # A dummy's zeros must be exact, or a sample without its ones would fit the rounding.
+            rounding = 1e-14 * np.abs(root) @ np.abs(whitened, out=whitened)
+            rebuilt[np.abs(rebuilt) < rounding] = 0
+            matrices.append(rebuilt.T)
+        return matrices
+
+    def indices(self, params: Floats, matrices: list[Floats]) -> Floats:
+        return self.specification.indices(matrices, params)
+
+    def indices_for(self, params: Floats, new: object) -> Floats:
+        if new is None:  # The whitened copy serves, with no need to rebuild the regressors.
+            return self.likelihood.indices(self.likelihood.to_theta(params))
+        return super().indices_for(params, new)
+
+    def log_chance(self, indices: Floats, leaves: LeafSets, order: int) -> IndexDerivatives:
+        return self.specification.family.derivatives(indices, leaves, order)
+
+    def chances(self, indices: Floats) -> Floats:
+        return self.specification.family.probabilities(indices)
+
+    def check_params(self, params: ArrayLike, name: str = "params") -> Floats:
+        return check_params(self.likelihood, params, name)
+
+    def loglike(
+        self, params: ArrayLike, *, weights: MaybeArray = None, offsets: MaybeArray = None
+    ) -> float | Floats:
+        """The log-likelihood."""
+        return evaluate_at(self.likelihood, params, weights, offsets, None, None, None)[0]
+
+    def loglikeobs(
+        self, params: ArrayLike, *, offsets: MaybeArray = None, out: Floats | None = None
+    ) -> Floats:
+        """The log-likelihood of each row, unweighted."""
+        into = True if out is None else out
+        return evaluate_at(self.likelihood, params, None, offsets, None, None, into)[3]
+
+    def loglike_and_score(
+        self,
+        params: ArrayLike,
+        *,
+        weights: MaybeArray = None,
+        offsets: MaybeArray = None,
+        out: Floats | None = None,
+    ) -> tuple[float | Floats, Floats]:
+        """The log-likelihood and its gradient, in one pass."""
+        into = True if out is None else out
+        return evaluate_at(self.likelihood, params, weights, offsets, into, None, None)[:2]
+
+    def score(
+        self,
+        params: ArrayLike,
+        *,
+        weights: MaybeArray = None,
+        offsets: MaybeArray = None,
+        out: Floats | None = None,
+    ) -> Floats:
+        """The gradient of the log-likelihood."""
+        return self.loglike_and_score(params, weights=weights, offsets=offsets, out=out)[1]
+
+    def hessian(
+        self,
+        params: ArrayLike,
+        *,
+        weights: MaybeArray = None,
+        offsets: MaybeArray = None,
+        out: Floats | None = None,
+    ) -> Floats:
+        """The exact second derivatives of the log-likelihood."""
+        into = True if out is None else out
+        return evaluate_at(self.likelihood, params, weights, offsets, None, into, None)[2]
+
+    def score_obs(self, params: ArrayLike) -> Floats:
+        """The gradient of each row's unweighted log-likelihood, (n_rows, n_params)."""
+        checked = self.check_params(params)
+        scores = self.likelihood.rows(self.likelihood.to_theta(checked), 1)[1]
+        return scores.T @ self.likelihood.theta_jacobian(checked)
+
+    def simulate(self, params: ArrayLike, seed: object = None) -> np.ndarray:
+        """New outcomes for the model's rows. `seed` may be a NumPy Generator."""
+        indices = self.indices_for(self.check_params(params), None)
+        return self._draw_at(indices, as_generator(seed).random(self.n_rows))
+
+    def draw(
+        self,
+        row_data: Sequence[Floats],
+        params: Floats,
+        uniforms: Floats,
+        rows: Integers | None = None,
+        error_sd: float = 1.0,
+    ) -> np.ndarray:
+        if rows is None:
+            indices = self.indices(params, list(row_data))
+        elif len(row_data[0]) <= rows.size:
+            indices = self.indices(params, list(row_data)).take(rows.ravel(), axis=1)
+        else:
+            indices = self.indices(params, [matrix[rows.ravel()] for matrix in row_data])
+        return self._draw_at(indices, uniforms.ravel()).reshape(uniforms.shape)
+
+    def _draw_at(self, indices: Floats, uniforms: Floats) -> np.ndarray:
+        leaves, sets = self.specification.family.draw(indices, uniforms), self.outcomes.sets
+        are_codes = sets == tuple(1 << leaf for leaf in range(len(self.outcomes.leaf_names)))
+        return leaves if are_codes else self.outcomes.codes_of(leaves)
+
+    def true_params(self, params: Floats, error_sd: float) -> Floats:
+        """A choice model's coefficients are in units of its errors."""
+        is_payoff = np.repeat(self.specification.stages, self.specification.widths) >= 0
+        return super().true_params(params, error_sd) / np.where(is_payoff, error_sd, 1.0)
+
+    def structure(self, fit: Fit | None = None) -> Structure:
+        """By default a model is known only by its family, with a quantity for each equation."""
+        terms = [Term(matrix, {k: 1.0}) for k, matrix in enumerate(self.matrices())]
+        constants: Signs = dict(enumerate(self.specification.constants))
+        terms.append(Term(np.ones((self.n_rows, 1)), constants, free=False))
+        family = self.specification.family.key, self.outcomes.sets
+        return Structure(family, terms, lists_all_reductions=False)
+
+    def make_penalty(self, name: str) -> Penalty:
+        return make_penalty(name, self.specification, self.outcomes.sets, self.intercepts)
+
+    def leaf_sets(self, y: Integers, classes: Sequence[int] | None = None) -> LeafSets:
+        """The leaves at which each row may have ended, if only the class of its code is known."""
+        sets = self.outcomes.masks
+        if classes is not None:
+            sets = np.array([np.bitwise_or.reduce(sets[np.equal(classes, c)]) for c in classes])
+        return sets.take(y)
+
+    def fit_samples(
+        self,
+        row_data: Sequence[Floats],
+        y: np.ndarray,
+        *,
+        start: Floats | None,
+        rows: Integers | None = None,
+        weights: Floats | None = None,
+        penalty: Penalty | None = None,
+        search: bool = False,
+        views: Sequence[Sequence[int] | None] = (),
+        derivatives: bool = False,
+    ) -> SampleFits:
+        # The samples of a bootstrap share their outcomes, which need converting only once.
+        leaves = np.broadcast_to(self.leaf_sets(y if y.strides[0] else y[0]), y.shape)
+        return fit_samples(
+            self.specification,
+            row_data,
+            leaves,
+            start=self.likelihood.to_params(np.zeros(self.n_params)) if start is None else start,
+            rows=rows,
+            weights=weights,
+            penalty=penalty,
+            search=search or start is None,
+            views=[leaves if classes is None else self.leaf_sets(y, classes) for classes in views],
+            derivatives=derivatives,
+        )
+
+    def check_identified(self) -> None:
+        super().check_identified()
+        if self.likelihood.collinear:
+            diagnosis.check_rank(self.likelihood, self.param_names)
+
+    def fit(
+        self,
+        method: str = "lbfgs",
+        *,
+        start: MaybeArray = None,
+        cov_type: str | None = None,
+        cluster: ArrayLike | str | None = None,
+        penalty: str | None = None,
+        n_jobs: int = 1,
+    ) -> Fit:
+        """Maximise the likelihood, or find out why it has no maximum.
+
+        method: "lbfgs" runs L-BFGS-B and finishes with Newton's method; "newton" is that alone.
+        start: climb from here. Only if that fails are the usual starts tried.
+        cov_type: "observed" (the default), "opg", "robust", or "cluster", which `cluster` implies.
+        cluster: a label for each row, or the name of a column of the formula's data.
+        penalty: "firth", "cauchy" or "logf", the remedies for separation.
+        n_jobs: threads for large data. The result is the same for any number.
+        """
+        check_choice("method", method, METHODS)
+        covariance.check_options(cov_type, cluster)
+        self.check_identified()
+        self._check_outcomes_occur()
+        likelihood = self.likelihood
+        theta = None if start is None else likelihood.to_theta(self.check_params(start, "start"))
+        term = None if penalty is None else self.make_penalty(penalty)
+        n_threads = 1 if n_jobs == 1 else count_workers(n_jobs)
+        maximum = maximise(self.specification, likelihood, method, theta, term, n_threads)
+        if maximum.status != "converged":
+            matrices = self.matrices()
+            intercepts = self.constant_columns(matrices)
+            maximum = diagnosis.explain(
+                maximum, likelihood, matrices, self.param_names, intercepts, term is not None
+            )
+        return Fit(self, likelihood, maximum, cov_type, cluster, term, method)
+
+    def _check_outcomes_occur(self) -> None:
+        outcomes, seen = self.outcomes, self.likelihood.seen_leaves
+        absent = [
+            f"{name!r} (code {code})"
+            for code, name in enumerate(outcomes.names)
+            if outcomes.sets[code] & ~seen
+        ]
+        if absent:
+            raise InputError(
+                f"The outcome {' and '.join(absent)} never occurs, so nothing can be learnt about "
+                "it. Check the coding of y, or use a model with fewer outcomes."
+            )

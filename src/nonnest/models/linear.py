@@ -1,0 +1,81 @@
+"""Linear regression."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nonnest._typing import Floats
+from nonnest.data.arrays import Block, as_matrix
+from nonnest.errors import InputError
+from nonnest.estimation import squares
+from nonnest.families.structure import Structure, Term
+from nonnest.inference.fit import Fit
+from nonnest.models.base import Option
+from nonnest.models.least_squares import LeastSquares
+
+
+class Linear(LeastSquares):
+    """y = x b + error, fitted by least squares.
+
+    Parameters
+    ----------
+    y
+        A measurement for each row.
+    x
+        The regressors, used as given: no intercept is added.
+    sigma
+        Each row's known error, or one for all. Without it, the errors' scale is estimated.
+    weights
+        A weight for each row.
+    absolute_sigma
+        If False, `sigma` gives only the errors' proportions, and their scale is estimated.
+
+    Examples
+    --------
+    >>> import nonnest
+    >>> nonnest.Linear([1.1, 1.9, 3.2, 3.8], [1, 2, 3, 4]).fit().params.round(2)
+    array([0.99])
+    """
+
+    title = "Linear"
+    formula_shape = "y ~ regressors"
+    options: ClassVar[Mapping[str, Option]] = {
+        "sigma": Option("known standard deviations of y", holds="column"),
+        "absolute_sigma": Option("whether sigma gives the errors' scale", ()),
+    }
+
+    def __init__(
+        self,
+        y: ArrayLike,
+        x: ArrayLike,
+        sigma: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        *,
+        absolute_sigma: bool = True,
+    ) -> None:
+        super().__init__(y, x, sigma, absolute_sigma, weights)
+        values, names = as_matrix("x", np.empty((self.n_rows, 0)) if x is None else x, self.n_rows)
+        if not names:
+            raise InputError("The model has nothing to estimate: give at least one regressor.")
+        self.x = np.array(values, order="F")
+        self.equations = (Block("", names, slice(0, len(names))),)
+
+    def matrices(self) -> list[Floats]:
+        return [self.x]
+
+    def indices(self, params: Floats, matrices: list[Floats]) -> Floats:
+        return (matrices[0] @ params)[None]
+
+    def solve(self, y: Floats, start: Floats | None = None) -> squares.Solution:
+        return squares.solve_linear(self.x, y, self.root_precision, self.param_names)
+
+    def slopes(self, params: Floats, basis: Floats) -> Floats:
+        return basis.T @ self.x.T
+
+    def structure(self, fit: Fit | None = None) -> Structure:
+        errors = super().structure(fit)
+        return errors._replace(terms=[*errors.terms, Term(self.x, {"mean": 1.0})])
