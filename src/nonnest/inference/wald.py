@@ -1,4 +1,4 @@
-"""Wald intervals and tests, from estimates and their covariance."""
+"""Wald tests, from estimates and their covariance."""
 
 import ast
 import re
@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc
 
 from nonnest._typing import Floats
-from nonnest.errors import InputError, check_share, suggestion
+from nonnest.errors import InputError, suggestion
 from nonnest.inference.covariance import square_root
 
 # Text, a list of texts, a matrix R, or a pair (R, q) for R @ params = q.
@@ -19,17 +19,6 @@ Hypothesis: TypeAlias = str | Iterable[str] | ArrayLike | tuple[ArrayLike, Array
 
 _MAX_TEXT = 100_000
 _RANK_TOLERANCE = 1e-12
-
-
-def critical_value(alpha: float) -> float:
-    """The two-sided normal critical value."""
-    return float(-ndtri(check_share("alpha", alpha) / 2))
-
-
-def normal_interval(estimate: Floats, se: Floats, alpha: float) -> Floats:
-    """Lower and upper bounds, along a new last axis."""
-    margin = critical_value(alpha) * se
-    return np.stack([estimate - margin, estimate + margin], axis=-1)
 
 
 @dataclass(frozen=True)
