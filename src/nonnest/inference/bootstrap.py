@@ -15,7 +15,7 @@ from nonnest._typing import Floats, Integers
 from nonnest.errors import InputError, as_generator, check_count, check_share
 from nonnest.estimation.samples import SampleFits
 from nonnest.estimation.specification import STATUSES
-from nonnest.report.document import Document, Table, bound_headers, number
+from nonnest.report.document import Document, Reportable, Table, bound_headers, number
 
 MAX_DRAWS = 1_000_000
 # Batches depend on the data alone, so that the draws do not depend on the number of workers.
@@ -28,7 +28,7 @@ class DivergedDrawsWarning(UserWarning):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Bootstrap:
+class Bootstrap(Reportable):
     """Estimates from resampled data.
 
     `draws` has a row for each resample, NaN where its entry in `status` is not "converged".
@@ -87,12 +87,6 @@ class Bootstrap:
             Table(["parameter", "estimate", "std err", *bound_headers(alpha)], rows),
             self.message,
         )
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
 
     def _converged_draws(self) -> Floats:
         kept = self.draws[self.status == "converged"]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nonnest._typing import Floats
-from nonnest.report.document import Document, Table, bound_headers, number
+from nonnest.report.document import Document, Reportable, Table, bound_headers, number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +19,7 @@ _SHOWN_ROWS = 200
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Estimates:
+class Estimates(Reportable):
     """Estimates, with bounds at the level 1 - `alpha` and standard errors where they apply.
 
     The arrays have one axis for each entry of `labels`, which names the positions along it.
@@ -72,9 +72,3 @@ class Estimates:
                 cells[0] = ""
             rows.append(cells + [number(values.item(place)) for values in shown.values()])
         return Document(self.title, Table([*self.labels, *shown], rows), *notes)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()

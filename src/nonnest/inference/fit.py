@@ -18,14 +18,14 @@ from nonnest.inference.estimates import Estimates
 from nonnest.inference.fitted_params import Fitted, FittedParams
 from nonnest.inference.prediction import predictor_for
 from nonnest.inference.profile import Profile
+from nonnest.report.document import Document, Reportable
 
 if TYPE_CHECKING:
     from nonnest.inference.bootstrap import Bootstrap
-    from nonnest.report.document import Document
     from nonnest.report.tree import Drawing
 
 
-class Fit(FittedParams[Fitted]):
+class Fit(FittedParams[Fitted], Reportable):
     """What `model.fit()` returns.
 
     `status` is "converged" at an interior maximum. Otherwise `message` says why there is none,
@@ -36,9 +36,6 @@ class Fit(FittedParams[Fitted]):
 
     def __str__(self) -> str:
         return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
 
     @property
     def effort(self) -> dict[str, object]:

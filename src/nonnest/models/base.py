@@ -132,6 +132,12 @@ class Model(Estimable):
         """Estimate the parameters."""
 
     @abstractmethod
+    def fit_from(
+        self, start: Floats | None, penalty: str | None = None, cluster: ArrayLike | None = None
+    ) -> Fit:
+        """The quickest `fit` from parameters near the estimates: the same call for every kind."""
+
+    @abstractmethod
     def structure(self, fit: Fit | None = None) -> Structure:
         """What tells whether it contains another model. A curve needs its `fit`."""
 

@@ -65,11 +65,8 @@ class Curve(LeastSquares):
         cluster: ArrayLike | str | None = None,
     ) -> Fit:
         """Minimise chi-square, from the model's own start unless another is given."""
-        if start is None:
-            return super().fit(cov_type=cov_type, cluster=cluster)
-        model = copy(self)
-        model.start = self._ordered(start)
-        return model.fit(cov_type=cov_type, cluster=cluster)
+        point = None if start is None else self._ordered(start)
+        return self.fit_from(point, None, cluster, cov_type)
 
     def matrices(self) -> list[Floats]:
         raise InputError("A curve has no regressors to vary. Predict it at the x that you want.")

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from nonnest._typing import Floats, Integers
 from nonnest.data.arrays import as_matrix, as_weights, check_row_order
-from nonnest.errors import InputError, as_generator, option
+from nonnest.errors import InputError, as_generator, check_choice, option
 from nonnest.estimation import squares
 from nonnest.estimation.maximise import Maximum
 from nonnest.estimation.samples import SampleFits
@@ -136,7 +136,7 @@ class LeastSquares(Model):
 
     def fit(self, *, cov_type: str | None = None, cluster: ArrayLike | str | None = None) -> Fit:
         """Minimise chi-square. `cov_type` and `cluster` are as for every other model."""
-        return self._fit_from(None, cov_type, cluster)
+        return self.fit_from(None, None, cluster, cov_type)
 
     def structure(self, fit: Fit | None = None) -> Structure:
         terms = [Term(np.log(self.sigma)[:, None], {"log error": 1.0}, free=False)]
@@ -223,7 +223,7 @@ class LeastSquares(Model):
         status = np.full(count, STATUSES.index("not_identified"), np.int8)
         for i, model in enumerate(models):
             try:
-                fit = model._fit_from(start)
+                fit = model.fit_from(start)
             except InputError:  # The sample is too small, or has lost a column.
                 continue
             status[i] = STATUSES.index(fit.status)
@@ -236,12 +236,14 @@ class LeastSquares(Model):
         effort = np.zeros(count, np.intp)
         return SampleFits(params, bse, status, effort, effort, views, chi2)  # type: ignore[arg-type]
 
-    def _fit_from(
+    def fit_from(
         self,
         start: Floats | None,
-        cov_type: str | None = None,
+        penalty: str | None = None,
         cluster: ArrayLike | str | None = None,
+        cov_type: str | None = None,
     ) -> Fit:
+        check_choice("The penalty of least squares", penalty, [None])
         size = len(self.param_names)
         if self.nobs < (needed := size + (not self.errors_known)):
             raise InputError(

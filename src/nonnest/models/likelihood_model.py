@@ -301,6 +301,11 @@ class LikelihoodModel(Model):
             )
         return Fit(self, likelihood, maximum, cov_type, cluster, term, method)
 
+    def fit_from(
+        self, start: Floats | None, penalty: str | None = None, cluster: MaybeArray = None
+    ) -> Fit:
+        return self.fit("newton", start=start, penalty=penalty, cluster=cluster)
+
     def _check_outcomes_occur(self) -> None:
         outcomes, seen = self.outcomes, self.likelihood.seen_leaves
         absent = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -46,6 +47,19 @@ class Document(str):
         return _write(self.blocks, "html")
 
     _repr_html_ = as_html
+
+
+class Reportable(ABC):
+    """A result that prints as its summary, and that a notebook shows as tables."""
+
+    @abstractmethod
+    def summary(self) -> Document: ...
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
 
 
 def number(value: float) -> str:

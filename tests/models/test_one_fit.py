@@ -1,0 +1,94 @@
+"""Lines and curves have what every other fit has, and nesting follows the likelihood."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy import optimize, stats
+
+import nonnest
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    x, z, noise = rng.normal(size=(3, 200))
+    g = rng.choice(list("abc"), 200)
+    return pd.DataFrame({"x": x, "z": z, "g": g, "y": 1 + x + x**2 / 2 + (g == "b") + noise})
+
+
+def decay(x, height, rate):
+    return height * np.exp(-rate * x)
+
+
+@pytest.fixture(scope="module")
+def curve():
+    x = np.linspace(0, 4, 25)
+    y = np.random.default_rng(1).normal(decay(x, 3, 0.8), 0.3)
+    return nonnest.Curve(decay, x, y, [1, 1]).fit()
+
+
+def test_a_lines_profile_is_its_t_interval(data):
+    fit = nonnest.Linear.from_formula("y ~ x + g", data[:12]).fit()
+    assert type(fit) is nonnest.Fit
+    expected = smf.ols("y ~ x + g", data[:12]).fit().conf_int().loc[fit.param_names]
+    np.testing.assert_allclose(fit.profile().conf_int(), expected, rtol=1e-5)
+
+
+def test_a_curves_profile_ends_where_the_f_test_rejects(curve):
+    x, y = curve.model.x, curve.model.y
+    for rate in curve.profile("rate").conf_int()[0]:
+        held = optimize.minimize_scalar(lambda h, r=rate: np.sum((y - decay(x, h, r)) ** 2)).fun
+        assert (held - curve.chi2) / curve.scale == pytest.approx(stats.f.isf(0.05, 1, 23), 1e-5)
+
+
+def test_a_lines_bootstrap_approaches_its_robust_errors(data):
+    model = nonnest.Linear.from_formula("y ~ x + z", data)
+    robust = smf.ols("y ~ x + z", data).fit(cov_type="HC0").bse
+    np.testing.assert_allclose(model.fit().bootstrap(1500, seed=1).bse, robust, rtol=0.07)
+
+
+def test_a_curve_of_several_rows_of_x_has_a_bootstrap(data):
+    plane = nonnest.Curve(
+        lambda x, a, b: a * x[0] + b * x[1], data[["x", "z"]].T.values, data.y, [0, 0]
+    )
+    line = nonnest.Linear(data.y, data[["x", "z"]])
+    ours, same = (model.fit().bootstrap(20, seed=3).draws for model in (plane, line))
+    np.testing.assert_allclose(ours, same, atol=1e-5)
+
+
+def test_a_lines_effects_pass_through_every_term(data):
+    fit = nonnest.Linear.from_formula("y ~ x + I(x**2) + g", data).fit()
+    peer = smf.ols("y ~ x + I(x**2) + g", data).fit()
+    slope = peer.t_test(np.array([[0, 0, 0, 1, 2 * data.x.mean()]]))
+    effects = fit.marginal_effects("x")
+    np.testing.assert_allclose(effects.conf_int(), slope.conf_int(), rtol=1e-5)
+    change = fit.first_difference("g", "a", "b")
+    np.testing.assert_allclose(change.conf_int()[0], peer.conf_int().loc["g[T.b]"])
+    expected = peer.get_prediction(data[:5]).conf_int()
+    np.testing.assert_allclose(fit.predict_interval(data[:5]).conf_int(), expected)
+
+
+def test_a_curves_band_follows_the_delta_method(curve):
+    x = np.array([0.5, 6.0])
+    height, rate = curve.params
+    slopes = np.column_stack([decay(x, 1, rate), -x * decay(x, height, rate)])
+    expected = np.sqrt(np.diag(slopes @ curve.cov_params() @ slopes.T))
+    np.testing.assert_allclose(curve.predict_interval(x).se, expected, rtol=1e-5)
+    with pytest.raises(nonnest.InputError, match="no regressors"):
+        curve.marginal_effects()
+
+
+def test_an_exact_fit_has_errors_of_zero():
+    x = np.arange(5.0)
+    for model in nonnest.Linear(2 * x, x), nonnest.Curve(lambda x, b: b * x, x, 2 * x, [1]):
+        assert model.fit().bse.tolist() == [0]
+
+
+def test_an_outline_is_the_model_of_its_formula(data):
+    data = data.assign(y=data.y > 1.5)
+    outline = nonnest.Outline("probit", "y ~ x + g", penalty="logf")
+    expected = nonnest.Probit.from_formula("y ~ x + g", data).fit(penalty="logf")
+    np.testing.assert_array_equal(outline.fit(data).params, expected.params)
+    with pytest.raises(nonnest.InputError, match="needs a formula like"):
+        nonnest.Outline("probit", "x").fit(data)
