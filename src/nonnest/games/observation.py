@@ -43,7 +43,9 @@ def observed_outcomes(game: Game, outcome: object, observed: object) -> Outcomes
 
 def observed_values(observed: Mapping[_Value, object]) -> list[_Value]:
     """The values of y by their codes: numbers in ascending order, labels as written."""
-    numbers = {value: float(value) for value in observed if isinstance(value, Real | np.bool_)}
+    numbers: dict[_Value, float] = {
+        value: float(value) for value in observed if isinstance(value, Real | np.bool_)
+    }
     return (
         sorted(numbers, key=numbers.__getitem__) if len(numbers) == len(observed) else [*observed]
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from types import EllipsisType
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -153,11 +153,10 @@ def _describe(payoff: Payoff) -> str:
 
 def as_number(value: object, what: str) -> float:
     """A fixed payoff."""
-    if isinstance(value, bool) or not (
-        isinstance(value, Real) and value < MAX_MAGNITUDE and -value < MAX_MAGNITUDE
-    ):
+    number = cast(float, value)
+    if isinstance(value, bool) or not (isinstance(value, Real) and abs(number) <= MAX_MAGNITUDE):
         raise InputError(f"{what} must be a finite number, below {MAX_MAGNITUDE:g}, not {value!r}.")
-    return float(value)
+    return float(number)
 
 
 def _as_payoff(payoff: object, what: str) -> Payoff:
