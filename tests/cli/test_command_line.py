@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ import cases
 import nonnest
 from nonnest._core import VARIANT
 from nonnest.cli.main import main
+from nonnest.kinds import KINDS
+from nonnest.models.base import Option
 
 CRISIS = Path(__file__).parents[2] / "examples" / "crisis.csv"
 GAME, PROBIT = "y ~ x1 | 0 + x2 | x3 | z1", "war ~ x1 + z1 + g"
@@ -183,15 +186,38 @@ def test_errors_take_one_line_and_leave_no_file(run, data, arguments, status, me
     assert [path.name for path in Path().iterdir()] == ["data.csv"]
 
 
+def test_a_new_kind_gains_its_flags_from_the_registry(run, monkeypatch):
+    class Shifted(nonnest.Linear):
+        options = MappingProxyType({"shift_by": Option("added to y", (float,))})
+
+        def __init__(self, y, x, weights=None, shift_by=0.0):
+            super().__init__(y + shift_by, x, weights=weights)
+
+    monkeypatch.setitem(KINDS, "shifted", Shifted)
+    flags = "--linear", "x4 ~ x1", "--shifted", "x4 ~ x1", "--shift-by", "-2.5"
+    plain, shifted = run("fit", CRISIS, *flags, "--json")["models"]
+    assert_allclose(column(shifted, "estimate"), np.add(column(plain, "estimate"), [-2.5, 0]))
+    assert "takes NUMBER" in run("fit", CRISIS, *flags[:-1], "two", status=2)
+
+
+def test_a_linear_model_has_a_bootstrap_and_a_plot(run, data):
+    flags = "--bootstrap", "30", "--seed", "1", "--plot", "line.svg", "--along", "x1"
+    [model] = run("fit", CRISIS, "--linear", "x4 ~ x1", *flags, "--json")["models"]
+    draws = nonnest.Linear.from_formula("x4 ~ x1", data).fit().bootstrap(30, seed=1)
+    assert_allclose(column(model, "bootstrap_se"), draws.bse)
+    assert Path("line.svg").exists()
+
+
 def test_an_absent_file_is_named(run):
     assert "absent.csv: No such file" in run("fit", "absent.csv", "--probit", PROBIT, status=1)
 
 
 def test_help_loads_no_heavy_library_and_version_names_the_instruction_set():
     command = [sys.executable, "-X", "importtime", "-m", "nonnest"]
-    shown = subprocess.run([*command, "compare", "--help"], capture_output=True, text=True)
-    assert "examples:" in shown.stdout
-    assert "numpy" not in shown.stderr
+    for words, heavy in {"--help": "numpy", "power -h": "numpy", "compare -h": "pandas"}.items():
+        shown = subprocess.run([*command, *words.split()], capture_output=True, text=True)
+        assert "examples:" in shown.stdout
+        assert heavy not in shown.stderr
     shown = subprocess.run([*command, "--version"], capture_output=True, text=True)
     assert f"instruction set: {VARIANT}" in shown.stdout
 

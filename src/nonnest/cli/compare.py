@@ -1,10 +1,9 @@
 """`nonnest compare`: test rival models on a data file."""
 
 import argparse
-from typing import Any
 
-from nonnest.cli.options import STYLES, add_arguments, leaf
-from nonnest.cli.wording import as_flags, errors_worded
+from nonnest.cli.flags import typed
+from nonnest.cli.options import STYLES, add_shared_arguments, outlines_of
 from nonnest.errors import InputError
 
 EXAMPLES = """\
@@ -19,15 +18,10 @@ examples:
       --strategic "y ~ x1 | 0 | x3 | z1" --name private --errors private"""
 
 
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "compare",
-        help="test rival models on a data file",
-        usage="%(prog)s FILE MODEL MODEL [MODEL ...] [options]",
-        description="Fit the models to the rows that all of them can use, and test each pair.",
-        epilog=EXAMPLES,
-    )
-    add_arguments(parser)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s FILE MODEL MODEL [MODEL ...] [options]"
+    parser.description = "Fit the models to the rows that all of them can use, and test each pair."
+    add_shared_arguments(parser)
     group = parser.add_argument_group("tests")
     group.add_argument(
         "--correction",
@@ -36,18 +30,16 @@ def add_parser(subparsers: Any) -> None:
         help="for model size, in Vuong's and Clarke's tests (default bic)",
     )
     group.add_argument(
-        "--outcome", type=leaf, metavar="LEAF", help="compare on this outcome or not"
+        "--outcome", type=typed, metavar="LEAF", help="compare on this outcome or not"
     )
     group.add_argument("--plot", metavar="PATH", help="draw the comparison as PNG, PDF or SVG")
-    parser.set_defaults(run=run)
 
 
-@errors_worded(as_flags)
 def run(args: argparse.Namespace) -> None:
     from nonnest.cli.analysis import analyse
+    from nonnest.cli.destinations import write_plot
     from nonnest.cli.output import check_destinations, write_results
     from nonnest.comparison.compare import compare
-    from nonnest.report.figure import save_figure
 
     if len(args.models) < 2:
         raise InputError('Give two or more models, such as --probit "y ~ x" --logit "y ~ z".')
@@ -55,10 +47,9 @@ def run(args: argparse.Namespace) -> None:
     if args.bootstrap and formats == ["csv"] and args.csv == "-":
         raise InputError("The CSV of pairs has no place for a bootstrap: give --csv a PATH.")
     check_destinations(args)
-    analysis = analyse(args)
+    analysis = analyse(args, outlines_of(args))
     options = {name: getattr(args, name) for name in ("alpha", "correction", "cluster", "outcome")}
     comparison = compare(*analysis.fits, names=analysis.names, **options)
     if args.plot:
-        axes: Any = comparison.plot()
-        save_figure(axes.figure, args.plot)
+        write_plot(args.plot, comparison.plot())
     write_results(args, analysis, comparison)

@@ -1,13 +1,20 @@
 """Where results go. What could not be written, or would destroy something, is refused first."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from nonnest._files import atomic_write
 from nonnest._optional import require
 from nonnest.errors import InputError
-from nonnest.report.figure import figure_format
+from nonnest.report.figure import figure_format, save_figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 def check_paths(
@@ -27,6 +34,10 @@ def check_paths(
         if target.is_dir() or not target.parent.is_dir():
             raise InputError(f"Cannot write {path!r}: name a file in a folder that exists.")
         taken.add(target)
+
+
+def write_plot(path: str, axes: Axes) -> None:
+    save_figure(cast("Figure", axes.figure), path)
 
 
 def write_text(path: str, text: str) -> None:

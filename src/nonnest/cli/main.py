@@ -1,4 +1,4 @@
-"""The `nonnest` command. It imports only the standard library until a subcommand runs."""
+"""The `nonnest` command. It imports only the standard library until a subcommand is chosen."""
 
 import argparse
 import io
@@ -6,12 +6,21 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from contextvars import copy_context
+from importlib import import_module
+from typing import NoReturn
 
 from nonnest import __version__
-from nonnest.cli import compare, fit, power, replicate
-from nonnest.errors import InputError
+from nonnest.cli.flags import as_flag
+from nonnest.errors import InputError, option_spelling
 
+# Each is a module here, with EXAMPLES, add_arguments(parser) and run(args).
+COMMANDS = {
+    "fit": "estimate models on a data file",
+    "compare": "test rival models on a data file",
+    "power": "simulate how often tests tell a true model from its rivals",
+    "replicate": "reproduce Clarke and Signorino's Tables 1 and 2",
+}
 EXAMPLES = """\
 examples:
   nonnest fit crisis.csv --strategic "a + r ~ x1 | 0 + x2 | x3 + d | z1 + g"
@@ -23,11 +32,7 @@ Each command has its own --help."""
 
 
 class _Parser(argparse.ArgumentParser):
-    """Keeps the layout of examples, and reports misuse in one line."""
-
-    def __init__(self, **options: Any) -> None:
-        options.setdefault("formatter_class", argparse.RawDescriptionHelpFormatter)
-        super().__init__(**options)
+    """Reports misuse in one line."""
 
     def error(self, message: str) -> NoReturn:
         _say("error", f"{message} (see {self.prog} --help)")
@@ -37,26 +42,31 @@ class _Parser(argparse.ArgumentParser):
 class _Version(argparse.Action):
     """Loads the compiled core only when asked which one is in use."""
 
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
         from nonnest._core import VARIANT
 
         print(f"nonnest {__version__} (instruction set: {VARIANT})")
         parser.exit()
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="nonnest",
-        description="Which of several rival statistical models do the data support?",
-        epilog=EXAMPLES,
-    )
+def _run(argv: Sequence[str]) -> None:
+    layout = argparse.RawDescriptionHelpFormatter
+    question = "Which of several rival statistical models do the data support?"
+    parser = _Parser("nonnest", description=question, epilog=EXAMPLES, formatter_class=layout)
     parser.add_argument(
         "--version", action=_Version, nargs=0, help="show the version and instruction set"
     )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (fit, compare, power, replicate):
-        command.add_parser(subparsers)
-    return parser
+    for name, purpose in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=purpose, formatter_class=layout)
+        if name in argv[:1]:
+            command = import_module(f"nonnest.cli.{name}")
+            command.add_arguments(subparser)
+            subparser.epilog = command.EXAMPLES
+            subparser.set_defaults(run=command.run)
+    args = parser.parse_args(argv)
+    option_spelling.set(as_flag)
+    args.run(args)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -64,11 +74,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            args = build_parser().parse_args(argv)
-            args.run(args)
+            # A command's way of spelling options ends with its context.
+            copy_context().run(_run, sys.argv[1:] if argv is None else argv)
             sys.stdout.flush()
     except BrokenPipeError:
         # The reader has left, as `head` does. Python flushes again at exit, and must not fail.

@@ -7,14 +7,13 @@ import json
 import math
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from nonnest import __version__
 from nonnest.cli.destinations import check_paths, write_text
 from nonnest.cli.options import STYLES
-from nonnest.cli.wording import as_flags
 from nonnest.comparison.table import table
 from nonnest.errors import InputError
 from nonnest.report.document import Document
@@ -23,6 +22,8 @@ from nonnest.report.tables import csv_text
 if TYPE_CHECKING:
     from nonnest.cli.analysis import Analysis
     from nonnest.comparison.compare import Comparison
+    from nonnest.inference.bootstrap import Bootstrap
+    from nonnest.inference.fit import Fit
 
 
 def check_destinations(args: argparse.Namespace) -> None:
@@ -45,7 +46,7 @@ def write_results(
     for path in sorted(contents, key=lambda path: path == "-"):
         write_text(path, contents[path])
     if "-" not in contents:
-        print(as_flags("\n\n".join(_paragraphs(analysis, comparison, args.alpha))))
+        print("\n\n".join(_paragraphs(analysis, comparison, args.alpha)))
     elif args.csv == "-" and analysis.n_dropped:
         print(analysis.describe_rows(), file=sys.stderr)
 
@@ -57,12 +58,12 @@ def _content(
         record = _record(analysis, comparison, args.alpha)
         return json.dumps(_plain(record), indent=2, allow_nan=False) + "\n"
     if style == "csv" and comparison is not None:
-        return csv_text(comparison.to_frame().map(_worded))
+        return csv_text(comparison.to_frame())
     if style == "csv":
         rows = [
-            {"model": model["name"], "status": model["status"], **parameter}
-            for model in _models(analysis, args.alpha)
-            for parameter in model["parameters"]
+            {"model": name, "status": fit.status, **parameter}
+            for name, fit, draws in analysis.results
+            for parameter in _parameters(fit, draws, args.alpha)
         ]
         return csv_text(pd.DataFrame(rows))
     document = table(
@@ -72,24 +73,21 @@ def _content(
         bootstraps=analysis.bootstraps,
         stars=args.stars,
     )
-    blocks = [as_flags(block) if isinstance(block, str) else block for block in document.blocks]
-    return getattr(Document(*blocks, analysis.describe_rows()), f"as_{style}")() + "\n"
+    return getattr(Document(*document.blocks, analysis.describe_rows()), f"as_{style}")() + "\n"
 
 
 def _paragraphs(analysis: Analysis, comparison: Comparison | None, alpha: float) -> Iterator[str]:
     yield analysis.describe_rows()
     if comparison is not None:
         yield str(comparison)
-    for name, fit, bootstrap in zip(
-        analysis.names, analysis.fits, analysis.bootstraps, strict=True
-    ):
+    for name, fit, bootstrap in analysis.results:
         if comparison is None:
             yield f"[{name}] {fit.summary(alpha)}"
         if bootstrap is not None:
             yield f"[{name}] {bootstrap.summary(alpha)}"
 
 
-def _record(analysis: Analysis, comparison: Comparison | None, alpha: float) -> dict[str, Any]:
+def _record(analysis: Analysis, comparison: Comparison | None, alpha: float) -> dict[str, object]:
     record = {
         "version": __version__,
         "file": analysis.file,
@@ -105,39 +103,36 @@ def _record(analysis: Analysis, comparison: Comparison | None, alpha: float) -> 
     return record if comparison is None else record | {"comparison": comparison.to_dict()}
 
 
-def _models(analysis: Analysis, alpha: float) -> Iterator[dict[str, Any]]:
+def _models(analysis: Analysis, alpha: float) -> Iterator[dict[str, object]]:
     facts = ("status", "message", "nobs", "n_params", "llf", "aic", "bic", "cov_type")
-    for name, fit, draws in zip(analysis.names, analysis.fits, analysis.bootstraps, strict=True):
-        columns = {"name": fit.param_names, "estimate": fit.params, "se": fit.bse}
-        columns["pvalue"] = fit.pvalues
-        columns["lower"], columns["upper"] = fit.conf_int(alpha).T
-        bootstrap = None
-        if draws is not None:
-            columns["bootstrap_se"] = draws.bse
-            columns["bootstrap_lower"], columns["bootstrap_upper"] = draws.conf_int(alpha).T
-            bootstrap = {"draws": len(draws.draws), "failed": draws.n_failed, "seed": draws.seed}
+    for name, fit, draws in analysis.results:
         yield {
             "name": name,
             "model": fit.model.title,
-            "formula": fit.model.source.formula,
+            "formula": fit.model.source and fit.model.source.formula,
             **{fact: getattr(fit, fact) for fact in facts},
             "penalty": fit.penalty,
-            "bootstrap": bootstrap,
-            "parameters": [
-                dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
-            ],
+            "bootstrap": draws
+            and {"draws": len(draws.draws), "failed": draws.n_failed, "seed": draws.seed},
+            "parameters": _parameters(fit, draws, alpha),
         }
 
 
-def _plain(value: Any) -> Any:
+def _parameters(fit: Fit, draws: Bootstrap | None, alpha: float) -> list[dict[str, object]]:
+    columns = {"name": fit.param_names, "estimate": fit.params, "se": fit.bse}
+    columns["pvalue"] = fit.pvalues
+    columns["lower"], columns["upper"] = fit.conf_int(alpha).T
+    if draws is not None:
+        columns["bootstrap_se"] = draws.bse
+        columns["bootstrap_lower"], columns["bootstrap_upper"] = draws.conf_int(alpha).T
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _plain(value: object) -> object:
     """Built-in types only, with null for the numbers that JSON lacks."""
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     value = value.item() if hasattr(value, "item") else value
-    return None if isinstance(value, float) and not math.isfinite(value) else _worded(value)
-
-
-def _worded(value: Any) -> Any:
-    return as_flags(value) if isinstance(value, str) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

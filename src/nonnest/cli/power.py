@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from nonnest.cli.options import jobs
-from nonnest.cli.wording import as_keys, errors_worded
-from nonnest.errors import InputError
+from nonnest.cli.flags import as_flag, jobs
+from nonnest.errors import InputError, option_spelling
 
 if TYPE_CHECKING:
     from nonnest.study.results import Study
@@ -28,13 +28,8 @@ a study file:
   rivals = [{ model = "strategic", formula = "0 | x | 0 + z | z" }]"""
 
 
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "power",
-        help="simulate how often tests tell a true model from its rivals",
-        description="Run, resume or merge a power study.",
-        epilog=EXAMPLES,
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Run, resume or merge a power study."
     parser.add_argument("study", nargs="?", metavar="STUDY.toml", help="the study's description")
     add_run_options(parser)
     parts = parser.add_mutually_exclusive_group()
@@ -48,7 +43,6 @@ def add_parser(subparsers: Any) -> None:
         metavar="FILE",
         help="join these checkpoints; with STUDY.toml, also run what they lack",
     )
-    parser.set_defaults(run=run)
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
@@ -69,7 +63,15 @@ def shard(text: str) -> tuple[int, int]:
     return int(number), int(count)
 
 
+def as_key(name: str, value: object = None) -> str:
+    """An option as a study file writes it, unless only a flag can give it."""
+    if name in ("n_jobs", "checkpoint", "shard"):
+        return as_flag(name, value)
+    return f"the key {name}" if value is None else f"{name} = {json.dumps(value, default=str)}"
+
+
 def run(args: argparse.Namespace) -> None:
+    option_spelling.set(as_key)
     if args.shard and not args.checkpoint:
         raise InputError("--shard needs --checkpoint, a file of its own to keep its results in.")
     check_outputs(args, args.study, *args.merge)
@@ -84,30 +86,26 @@ def check_outputs(args: argparse.Namespace, *inputs: str | None) -> None:
 
 
 def write_outputs(study: Study, args: argparse.Namespace) -> None:
-    from nonnest.cli.destinations import write_text
-    from nonnest.report.figure import save_figure
+    from nonnest.cli.destinations import write_plot, write_text
     from nonnest.report.tables import csv_text
 
     try:
         if args.csv:
             write_text(args.csv, csv_text(study.to_frame()))
         if args.plot:
-            figure: Any = study.plot().figure
-            save_figure(figure, args.plot)
+            write_plot(args.plot, study.plot())
     finally:  # Neither a full disk nor a closed pipe may cost the other outputs.
         if args.csv != "-":
             print(study)
 
 
-@errors_worded(as_keys)
 def _run_file(args: argparse.Namespace) -> Study:
     from nonnest.cli.study_file import read_study
-    from nonnest.study.power import power
     from nonnest.study.results import Study
 
     given = {"replications": args.replications, "seed": args.seed, "shard": args.shard}
-    arguments = read_study(args.study, [args.csv, args.plot])
-    arguments |= {name: value for name, value in given.items() if value is not None}
+    power = read_study(args.study, [args.csv, args.plot])
+    arguments = {name: value for name, value in given.items() if value is not None}
     shards = Study.merge(args.merge) if args.merge else None
     return power(**arguments, n_jobs=args.jobs, checkpoint=args.checkpoint, resume=shards)
 

@@ -1,7 +1,6 @@
 """`nonnest replicate`: Clarke and Signorino's Monte Carlo study."""
 
 import argparse
-from typing import Any
 
 from nonnest.cli.power import add_run_options, check_outputs, write_outputs
 
@@ -11,15 +10,10 @@ examples:
   nonnest replicate --replications 1000 --seed 1 --csv tables.csv --plot curves.png"""
 
 
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "replicate",
-        help="reproduce Clarke and Signorino's Tables 1 and 2",
-        description="Rerun Clarke and Signorino's study, and print it beside their figures.",
-        epilog=EXAMPLES,
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Rerun Clarke and Signorino's study, and print it beside their figures."
     add_run_options(parser)
-    parser.set_defaults(run=run, replications=8000)
+    parser.set_defaults(replications=8000)
 
 
 def run(args: argparse.Namespace) -> None:

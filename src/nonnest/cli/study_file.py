@@ -1,17 +1,19 @@
 """A study file, read into the arguments of `power`. It is data, and can run no code."""
 
 import tomllib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from nonnest.cli.destinations import check_paths
-from nonnest.data.files import cells
-from nonnest.data.files.readers import read_table
-from nonnest.data.formula import split
-from nonnest.data.safe_formula import check_formula, factors_of
+from nonnest.cli.fitting import READING, about, bind_to_common_rows, columns_of, read_data
+from nonnest.cli.options import options_of
 from nonnest.errors import InputError, check_choice, suggestion
-from nonnest.outline import KINDS, Outline
+from nonnest.inference.fit import Fit
+from nonnest.kinds import KINDS
+from nonnest.outline import Outline
+from nonnest.study.power import power
+from nonnest.study.results import Study
 
 _NUMBER = (int, float)
 # Each key, and the TOML types that its value may have.
@@ -32,12 +34,10 @@ _STUDY: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("fit_truth", "matched", "search"), (bool,)),
 }
 _MODEL: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("model", "formula", "link", "errors", "scale", "penalty"), (str,)),
-    **dict.fromkeys(("tree", "outcome"), (int, str)),
-    "fixed": (list, dict),
+    **{name: each.types for kind in KINDS for name, each in options_of(kind).items()},
+    **dict.fromkeys(("model", "formula"), (str,)),
     "order": (list,),
 }
-_READING = ("sheet", "decimal", "encoding", "missing", "keep")
 _TYPE_NAMES = {
     dict: "a table",
     list: "an array",
@@ -48,61 +48,65 @@ _TYPE_NAMES = {
 }
 
 
-def read_study(path: str, outputs: Sequence[str | None] = ()) -> dict[str, Any]:
-    """The keyword arguments of `power`. `outputs` are files that must not be the study's data."""
-    try:
-        study = tomllib.loads(Path(path).read_text("utf-8-sig"))
-        return _arguments(study, Path(path).parent, outputs)
-    except (tomllib.TOMLDecodeError, UnicodeError, RecursionError, InputError) as error:
-        raise InputError(f"{path}: {error}") from error
+def read_study(path: str, outputs: Sequence[str | None] = ()) -> Callable[..., Study]:
+    """`power` with the file's arguments. `outputs` are files that must not be the study's data."""
+    with about(path):
+        try:
+            study = tomllib.loads(Path(path).read_text("utf-8-sig"))
+        except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
+            raise InputError(str(error)) from error
+        _check_keys("the study", study, _STUDY, ["truth", "rivals", "n"])
+        truth, rivals = study.pop("truth"), study.pop("rivals")
+        study["params"] = truth.pop("params", None)
+        if "name" in truth:
+            raise InputError("Only rivals take a name: leave it out of [truth].")
+        outlines = {"[truth]": _outline("[truth]", truth)}
+        for number, rival in enumerate(rivals, 1):
+            outlines[f"rival {number}"] = _outline("[[rivals]]", rival)
+        if isinstance(pairs := study.get("correlation"), dict):
+            study["correlation"] = _by_pair(pairs)
+        for outline in outlines.values():
+            columns_of(outline, None if outline.response else study.get("regressors"))
 
-
-def _arguments(study: dict[str, Any], folder: Path, outputs: Sequence[str | None]) -> Any:
-    _check_keys("the study", study, _STUDY, ["truth", "rivals", "n"])
-    truth, rivals = study.pop("truth"), study.pop("rivals")
-    _check_keys("[truth]", truth, _MODEL | {"params": (list, dict)}, ["model", "formula"])
-    for rival in rivals:
-        _check_keys("[[rivals]]", rival, _MODEL | {"name": (str,)}, ["model", "formula"])
-    study["params"] = truth.pop("params", None)
-    names = [rival.pop("name", None) for rival in rivals]
-    if isinstance(pairs := study.get("correlation"), dict):
-        study["correlation"] = _by_pair(pairs)
-
-    models, weights = [truth, *rivals], study.pop("weights", None)
-    reading = {key: study.pop(key) for key in _READING if key in study}
-    columns = [name for model in models for name in _columns(model, study.get("regressors"))]
-    data = None
-    if "data" in study:
-        file = str(folder / study.pop("data"))
-        check_paths(outputs, None, [file])
-        data = _read_data(file, [*columns, weights] if weights else columns, **reading)
-        for model in models:
-            for formula in _formulas(model):
-                cells.settle_labels(data, factors_of(formula, with_left="order" not in model))
-    elif reading:
-        raise InputError(f"{next(iter(reading))} is for a data file: name one with data.")
-    truth, *rivals = (_model(model, data, weights) for model in models)
-    if isinstance(truth, Outline):
-        if weights or (data is not None and "regressors" in study):
+        models: dict[str, Outline | Fit] = dict(outlines)
+        weights = study.pop("weights", None)
+        reading = {key: study.pop(key) for key in READING if key in study}
+        if not outlines["[truth]"].response and (weights or {"data", "regressors"} <= study.keys()):
             raise InputError("The truth's formula has no left side, so it is not fitted to data.")
-        study.setdefault("regressors", data)
-    if not any(names):
-        return study | {"truth": truth, "rivals": rivals}
-    if None in names or len({*names}) < len(names):
-        raise InputError("Give every rival a name of its own, or none of them a name.")
-    return study | {"truth": truth, "rivals": dict(zip(names, rivals, strict=True))}
+        if "data" in study:
+            file, named = str(Path(path).parent / study.pop("data")), [weights] if weights else []
+            check_paths(outputs, None, [file])
+            data = read_data(file, list(outlines.values()), named, **reading)
+            bound, rows = bind_to_common_rows(outlines, data, weights, named)
+            models |= {key: model.fit(**outlines[key].fit_options) for key, model in bound.items()}
+            if "[truth]" not in bound:
+                study["regressors"] = rows
+        elif reading:
+            raise InputError(f"{next(iter(reading))} is for a data file: name one with data.")
+        elif left := next((each.response for each in outlines.values() if each.response), ""):
+            raise InputError(
+                f"Without data a formula has no left side: leave {left!r} out, or name the file "
+                'to fit it to, as in data = "crisis.csv".'
+            )
+        study["truth"], *study["rivals"] = models.values()
+        if any(names := [rival.get("name") for rival in rivals]):
+            if None in names or len({*names}) < len(names):
+                raise InputError("Give every rival a name of its own, or none of them a name.")
+            study["rivals"] = dict(zip(names, study["rivals"], strict=True))
+        return partial(power, **study)
 
 
-def _read_data(
-    file: str, columns: list[str], missing: Any = (), keep: Any = (), **options: Any
-) -> Any:
-    check_choice("decimal", options.get("decimal", "."), (".", ","))
-    words = (cells.MISSING | set(map(str, missing))) - set(map(str, keep))
-    return read_table(file, list(dict.fromkeys(columns)), missing=words, **options)
+def _outline(place: str, table: dict[str, str]) -> Outline:
+    if isinstance(table, dict) and "tree" in table:
+        table["tree"] = str(table["tree"])  # The named trees look like numbers.
+    _check_keys(place, table, _MODEL, ["model", "formula"])
+    check_choice("model", table["model"], KINDS)
+    options = {key: table[key] for key in table if key not in ("model", "formula", "name")}
+    return Outline(table["model"], table["formula"], **options)
 
 
 def _check_keys(
-    place: str, table: Any, known: Mapping[str, tuple[type, ...]], required: Collection[str]
+    place: str, table: object, known: Mapping[str, tuple[type, ...]], required: Collection[str]
 ) -> None:
     if not isinstance(table, dict):
         raise InputError(f"Each of {place} must be a table, with a model and a formula.")
@@ -119,40 +123,7 @@ def _check_keys(
         raise InputError(f"Add {' and '.join(missing)} to {place}.")
 
 
-def _by_pair(table: dict[str, Any]) -> dict[tuple[str, str], Any]:
+def _by_pair(table: dict[str, dict[str, float]]) -> dict[tuple[str, str], float]:
     if not all(isinstance(others, dict) for others in table.values()):
         raise InputError("Under [correlation], write each pair as x.z = 0.5.")
     return {(a, b): value for a, others in table.items() for b, value in others.items()}
-
-
-def _formulas(model: dict[str, Any]) -> list[str]:
-    return [model[key].strip().removeprefix("~") for key in ("formula", "scale") if key in model]
-
-
-def _columns(model: dict[str, Any], regressors: Collection[str] | None) -> list[str]:
-    """Check a model's formulas, and list the columns that they use."""
-    is_fitted = all(split(model["formula"]))
-    known = None if is_fitted else regressors
-    return [name for formula in _formulas(model) for name in check_formula(formula, known)]
-
-
-def _model(table: dict[str, Any], data: Any, weights: str | None) -> Any:
-    """A fit to the data if the formula has a left side, and otherwise an outline."""
-    kind, formula = table.pop("model"), table.pop("formula")
-    check_choice("model", kind, KINDS)
-    if "tree" in table:
-        table["tree"] = str(table["tree"])
-    left, parts = split(formula)
-    if not (left and parts):
-        return Outline(kind, formula, **table)
-    if data is None:
-        raise InputError(
-            f"Without data a formula has no left side: leave {left!r} out, or name the file "
-            'to fit it to, as in data = "crisis.csv".'
-        )
-    fitted = {"order": table.pop("order")} if "order" in table and kind != "linear" else {}
-    outline = Outline(kind, " | ".join(parts), **table)
-    if outline.outcome is not None:
-        raise InputError(f"The left side {left!r} already gives the outcome. Leave outcome out.")
-    model = outline.kind.from_formula(formula, data, weights, **fitted, **outline.options)
-    return model.fit(**({"penalty": outline.penalty} if outline.penalty else {}))

@@ -15,7 +15,7 @@ from nonnest.data.files import header as grid
 from nonnest.data.files.delimited import read_delimited
 from nonnest.data.files.r_frames import read_frames
 from nonnest.data.frames import listing
-from nonnest.errors import InputError
+from nonnest.errors import InputError, option
 
 Reader = Callable[[BinaryIO, Sequence[str], str | None], pd.DataFrame]
 
@@ -37,7 +37,7 @@ def read_table(
     suffix = Path(path).suffix.lower()
     reader = _READERS.get(suffix)
     if sheet is not None and reader not in (_read_workbook, _read_r):
-        raise InputError("--sheet is for workbooks and R workspaces, which hold several tables.")
+        raise InputError(f"{option('sheet')} is for workbooks and R workspaces.")
     if encoding is not None and reader is not None:
         raise InputError("--encoding is for text files; this format states its own.")
     with open(path, "rb") as stream, _reading(path):

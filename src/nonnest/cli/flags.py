@@ -1,0 +1,41 @@
+"""Options as the command line spells them, and the values that follow them."""
+
+import argparse
+import csv
+import shlex
+from collections.abc import Collection
+from contextlib import suppress
+
+
+def as_flag(name: str, value: object = None) -> str:
+    flag = "--" + name.removeprefix("n_").replace("_", "-")
+    return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
+
+
+def as_model_flag(name: str, value: object = None) -> str:
+    """A model's `outcome` is --leaf, since --outcome belongs to the comparison."""
+    return as_flag("leaf" if name == "outcome" else name, value)
+
+
+def jobs(text: str) -> int:
+    if int(text) == 0:
+        raise argparse.ArgumentTypeError("give a number of cores, or -1 for all")
+    return int(text)
+
+
+def words(text: str) -> list[str]:
+    """A list with commas between its items, which may be quoted as in a CSV file."""
+    return [word.strip() for word in next(csv.reader(text.splitlines(), skipinitialspace=True), [])]
+
+
+def typed(text: str, types: Collection[type] = (int, str)) -> object:
+    """The value of the first of `types` that `text` spells. Lists and tables hold numbers."""
+    if dict in types and "=" in text:
+        pairs = (word.partition("=") for word in words(text))
+        return {name.strip(): float(value) for name, _, value in pairs}
+    if list in types:
+        return [float(word) for word in words(text)]
+    for kind in (kind for kind in (int, float, str) if kind in types):
+        with suppress(ValueError):
+            return kind(text)
+    raise ValueError(text)
