@@ -8,7 +8,7 @@ import pandas as pd
 
 from nonnest._typing import Floats, Integers
 from nonnest.data.frames import Column, Columns, as_floats, is_numeric, listing, rows_named
-from nonnest.errors import InputError
+from nonnest.errors import InputError, option
 from nonnest.families.outcomes import Move, Outcomes
 
 UNKNOWN = -1
@@ -95,7 +95,7 @@ def _own_order(
         )
     if numeric and set(seen) <= set(from_one):
         held += ", which may count from 0 or from 1"
-    raise InputError(f"{held}. Give order=, with the value that stands for each of {wanted}.")
+    raise InputError(f"{held}. Give {option('order')}, with the value for each of {wanted}.")
 
 
 def _number_or_text(value: Hashable) -> tuple[bool, float | str]:

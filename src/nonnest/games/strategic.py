@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from nonnest._typing import Floats, Integers
 from nonnest.data.arrays import Named
 from nonnest.data.formula import split, split_at
-from nonnest.errors import InputError, check_choice
+from nonnest.errors import InputError, check_choice, option
 from nonnest.estimation.specification import Equation
 from nonnest.families.structure import Signs, Structure, Term, tree_family
 from nonnest.games.game import Game
@@ -96,8 +96,8 @@ class Strategic(LikelihoodModel):
         check_choice("errors", errors, _ERRORS)
         if errors == "private" and link != "probit":
             raise InputError(
-                "errors='private' needs link='probit': only normal errors stay in their family "
-                "when payoffs are averaged. Change one of the two."
+                f"{option('errors', 'private')} needs {option('link', 'probit')}: only normal "
+                "errors stay in their family when payoffs are averaged. Change one of the two."
             )
         self.game = game = find_game(tree)
         self.errors = errors

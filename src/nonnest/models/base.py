@@ -128,7 +128,13 @@ class Model(Estimable):
         return constructor(y, *parts, **options)
 
     @abstractmethod
-    def fit(self, *, cov_type: str | None = None, cluster: ArrayLike | str | None = None) -> Fit:
+    def fit(
+        self,
+        *,
+        cov_type: str | None = None,
+        cluster: ArrayLike | str | None = None,
+        n_jobs: int = 1,
+    ) -> Fit:
         """Estimate the parameters."""
 
     @abstractmethod

@@ -63,6 +63,7 @@ class Curve(LeastSquares):
         start: Start | None = None,
         cov_type: str | None = None,
         cluster: ArrayLike | str | None = None,
+        n_jobs: int = 1,
     ) -> Fit:
         """Minimise chi-square, from the model's own start unless another is given."""
         point = None if start is None else self._ordered(start)

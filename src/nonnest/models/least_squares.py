@@ -134,8 +134,14 @@ class LeastSquares(Model):
         point = self.check_params(params)
         return as_generator(seed).normal(self.own_mean(point), self.sigma * self.spread(point))
 
-    def fit(self, *, cov_type: str | None = None, cluster: ArrayLike | str | None = None) -> Fit:
-        """Minimise chi-square. `cov_type` and `cluster` are as for every other model."""
+    def fit(
+        self,
+        *,
+        cov_type: str | None = None,
+        cluster: ArrayLike | str | None = None,
+        n_jobs: int = 1,
+    ) -> Fit:
+        """Minimise chi-square. The options are as for every other model; one core does it all."""
         return self.fit_from(None, None, cluster, cov_type)
 
     def structure(self, fit: Fit | None = None) -> Structure:
