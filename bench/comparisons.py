@@ -9,7 +9,8 @@ from scipy import optimize, stats
 
 import nonnest
 from nonnest.comparison.reduction import reduce_rows
-from nonnest.comparison.sample import Side, View
+from nonnest.comparison.registry import TESTS
+from nonnest.comparison.sample import FitBatch, LogLikelihoods
 from timing import Case
 
 
@@ -63,10 +64,12 @@ def cases(quick: bool) -> Iterator[Case]:
         yield Case(f"compare, three fits of {n:,} rows", partial(report, three_fits(n)))
         yield from least_squares_cases(n)
     a, b = -np.random.default_rng(0).exponential(size=(2, 500, 200))
-    sides = Side(3, View(a)), Side(5, View(b))
+    sides = FitBatch(3, LogLikelihoods(a)), FitBatch(5, LogLikelihoods(b))
     yield Case(
         "Vuong's and Clarke's statistics, 500 replications of 200 rows",
-        lambda: reduce_rows(*sides, ["vuong", "clarke_binomial"], corrections=["bic"]),
+        lambda: reduce_rows(
+            *sides, [TESTS["vuong"], TESTS["clarke_binomial"]], corrections=["bic"]
+        ),
         lambda: plain_statistics(a, b),
         "NumPy, without ties",
     )

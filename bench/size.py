@@ -15,8 +15,10 @@ from joblib import Parallel, delayed
 from scipy.optimize import brentq
 
 import nonnest
-from nonnest.comparison.decisions import NESTED, decide, verdict_test
 from nonnest.comparison.pair import Pair
+from nonnest.comparison.record import Rule
+from nonnest.comparison.reduction import join
+from nonnest.comparison.registry import TESTS, verdict_test
 from nonnest.report.tables import render
 from nonnest.special import ndtr
 
@@ -124,14 +126,15 @@ def choices(design, replications, seed):
     """Each test's choice in each replication whose fits converge: 1 for f, -1 for g, or 0."""
     rng = np.random.default_rng(seed)
     first = design.pair(rng)
-    verdict = verdict_test(first.relation, first.is_collapsed, first.is_robust)
-    columns = {} if first.relation in NESTED else COLUMNS
-    columns = columns | {"Verdict": (verdict, "none")}
-    tests = {test for test, _ in columns.values()}
+    verdict = verdict_test(first.circumstances)
+    columns = {} if first.circumstances.is_nested else COLUMNS
+    columns = columns | {"Verdict": (verdict.name, "none")}
+    tests = {TESTS[test] for test, _ in columns.values()}
     pairs = (design.pair(rng) for _ in range(replications))
-    each = [pair.reduce(tests, ["none"]) for pair in pairs if not pair.obstacle(verdict)]
-    numbers = {key: np.concatenate([one[key] for one in each]) for key in each[0]}
-    return {name: decide(numbers, test, correction=c) for name, (test, c) in columns.items()}
+    numbers = join(
+        [p.reduce(tests, ["none"]) for p in pairs if not verdict.objection(p.circumstances)]
+    )
+    return {k: TESTS[test].choices(numbers, Rule(correction=c)) for k, (test, c) in columns.items()}
 
 
 def row(design, replications, seed):

@@ -6,22 +6,30 @@ import pytest
 from scipy import linalg, optimize, stats
 
 import nonnest
-from nonnest.comparison import sample, shi_law
+from nonnest.comparison import registry, sample
 from nonnest.comparison.candidates import candidate
-from nonnest.comparison.decisions import TESTS, decide, pvalues
+from nonnest.comparison.procedures import shi_law
+from nonnest.comparison.record import Rule
 from nonnest.comparison.reduction import reduce_rows
-from nonnest.comparison.sample import Side, View
+from nonnest.comparison.sample import FitBatch, LogLikelihoods
 from nonnest.comparison.tails import matched_level, weighted_chi2_tail
 from size import Design, choices
+
+NAMES = ("vuong", "clarke", "clarke_binomial", "shi", "adjusted", "lr", "robust_lr", "variance")
+TESTS = [registry.TESTS[name] for name in NAMES]
+
+
+def decide(numbers, name, **rule):
+    return registry.TESTS[name].choices(numbers, Rule(**{"correction": "bic"} | rule))
 
 
 def batch(design, size):
     rng = np.random.default_rng(1)
     fits = [[model.fit() for model in design.models(rng)] for _ in range(size)]
-    sides = [[candidate(fit).side(True) for fit in column] for column in zip(*fits, strict=True)]
+    sides = [[candidate(fit).batch(True) for fit in column] for column in zip(*fits, strict=True)]
     views = [zip(*(side.compared for side in column), strict=True) for column in sides]
-    stacked = [View(*map(np.concatenate, parts)) for parts in views]
-    return fits, [Side(fit.n_params, view) for fit, view in zip(fits[0], stacked, strict=True)]
+    stacked = [LogLikelihoods(*map(np.concatenate, parts)) for parts in views]
+    return fits, [FitBatch(fit.n_params, view) for fit, view in zip(fits[0], stacked, strict=True)]
 
 
 def test_a_batch_gives_each_pair_its_own_answer():
@@ -34,14 +42,18 @@ def test_a_batch_gives_each_pair_its_own_answer():
     for test, single in singles.items():
         expected = [single(*pair).pvalue for pair in fits]
         expected[2] = np.nan
-        np.testing.assert_allclose(pvalues(numbers, test), expected, rtol=1e-9)
-    assert not any(decide(numbers, test, alpha=0.9)[2] for test in TESTS)
+        np.testing.assert_allclose(
+            registry.TESTS[test].pvalues(numbers, Rule(correction="bic")), expected, rtol=1e-9
+        )
+    assert not any(decide(numbers, test, alpha=0.9)[2] for test in NAMES)
 
 
 def test_llobs_alone_serve_the_published_tests():
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=(2, 300, 100))
-    numbers = reduce_rows(Side(3, View(a)), Side(5, View(b)), ["vuong", "clarke_binomial"])
+    numbers = reduce_rows(
+        FitBatch(3, LogLikelihoods(a)), FitBatch(5, LogLikelihoods(b)), TESTS[0:3:2]
+    )
     d = a - b + np.log(100) / 100
     options = {"alternative": "greater", "matched": True}
     assert (decide(numbers, "clarke_binomial", **options) == ((d > 0).sum(1) >= 58)).all()
@@ -80,8 +92,8 @@ def test_weights_of_either_sign_match_the_closed_form(seed):
 def test_shi_statistic_matches_the_published_example():
     total, squares = 10.997224, 44.726086
     spread = np.sqrt((squares - total**2 / 4) / 4)
-    test = shi_law.Shi(42.1420055, 408.709577, total / 4 + spread * np.array([1, 1, -1, -1]))
-    assert test.statistic(0.381107) == pytest.approx(1.7759, abs=5e-5)
+    test = shi_law.Statistic(42.1420055, 408.709577, total / 4 + spread * np.array([1, 1, -1, -1]))
+    assert test.value(0.381107) == pytest.approx(1.7759, abs=5e-5)
 
 
 @pytest.mark.parametrize("weights", [[1.0], [2.0, -1.5, 0.3], [-1.0] * 6 + [0.5] * 6])
@@ -92,7 +104,7 @@ def test_shi_calibration_matches_plain_simulation(weights):
     s = np.linspace(0, 5, 21)[:, None]
     top = s * e[:, m] + (e**2 - 1) @ v / 2
     bottom = s**2 + 2 * s * v[m] * e[:, m] + e**2 @ v**2
-    c, critical = shi_law.Shi(0, 1, weights).calibration(0.05)
+    c, critical = shi_law.Statistic(0, 1, weights).calibration(0.05)
     worst = (np.abs(top) / np.sqrt(bottom + c) > critical).mean(axis=1).max()
     assert worst == pytest.approx(0.05, abs=0.006)
 
@@ -106,9 +118,9 @@ def test_shi_shortcut_agrees_with_solving_for_c(alpha, direction):
     quick = shi_law.rejections(lr, variance, weights, alpha, direction, None)
     assert 0 < quick.sum() < 60
     for i in range(60):
-        test = shi_law.Shi(lr[i], variance[i], weights[i], direction)
+        test = shi_law.Statistic(lr[i], variance[i], weights[i], direction)
         c, critical = test.calibration(alpha)
-        size = direction * test.statistic(c) if direction else abs(test.statistic(c))
+        size = direction * test.value(c) if direction else abs(test.value(c))
         assert quick[i] == (size >= critical) == (test.pvalue() <= alpha)
 
 
@@ -164,11 +176,11 @@ def test_calibrated_tests_hold_their_level_where_the_binomial_does_not(design):
 @pytest.mark.parametrize("clusters", [None, np.arange(500) % 40])
 def test_the_size_of_the_blocks_changes_nothing(clusters, monkeypatch):
     game, probit = (model.fit() for model in Design("collapsed").models(np.random.default_rng(4)))
-    sides = candidate(game).side(True, np.array([0, 0, 1])), candidate(probit).side(True)
+    sides = candidate(game).batch(True, (0, 0, 1)), candidate(probit).batch(True)
     sampling = sample.Sampling(np.arange(500.0) % 3, clusters)
-    whole = reduce_rows(*sides, ["clarke", "adjusted"], sampling=sampling)
+    whole = reduce_rows(*sides, TESTS, sampling=sampling)
     monkeypatch.setattr(sample, "_BLOCK_ROWS", 17)
-    for key, value in reduce_rows(*sides, ["clarke", "adjusted"], sampling=sampling).items():
+    for key, value in reduce_rows(*sides, TESTS, sampling=sampling).items():
         np.testing.assert_allclose(value, whole[key], rtol=1e-7, atol=1e-8, err_msg=key)
 
 
@@ -178,8 +190,8 @@ def test_a_replication_does_not_depend_on_its_batch_to_the_last_bit():
     views = [(-rng.exponential(size=(12, 59)), s, -s @ s.mT) for s in scores]
 
     def numbers(chosen):
-        collapsed, own, rival = (View(*(part[chosen] for part in view)) for view in views)
-        return reduce_rows(Side(6, collapsed, own), Side(5, rival), TESTS)
+        collapsed, own, rival = (LogLikelihoods(*(part[chosen] for part in view)) for view in views)
+        return reduce_rows(FitBatch(6, collapsed, own), FitBatch(5, rival), TESTS)
 
     whole = numbers(slice(None))
     for i in range(12):

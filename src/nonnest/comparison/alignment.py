@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from numbers import Integral
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from nonnest._typing import Integers
 from nonnest.comparison.candidates import Candidate, Origin
-from nonnest.errors import InputError, suggestion
-from nonnest.inference.fit import Fit
+from nonnest.comparison.coarsening import Classes, against_the_rest, classes_seen, describe_classes
+from nonnest.errors import InputError, option
+
+if TYPE_CHECKING:
+    from nonnest.data.formula_rows import FormulaRows
+
+Rows = TypeVar("Rows", bound=np.ndarray | None)
+# The classes to which each fit of a pair is collapsed, if it is.
+Collapses: TypeAlias = tuple[Classes | None, Classes | None]
 
 _SAME_ROWS = "Fit both to the same rows: drop first those on which either has a missing value."
 
@@ -23,13 +30,12 @@ class DifferentOutcomes(InputError):
 class Alignment(NamedTuple):
     """`order` puts b's rows in the order of a's, if they are not in it already.
 
-    A collapsed fit has `groups`, the group of each of its outcome codes, and then `outcome`
-    describes what is compared.
+    `outcome` describes what is compared, if a fit is collapsed.
     """
 
     order: Integers | None
-    groups: tuple[Integers | None, Integers | None] = (None, None)
-    outcome: str | None = None
+    classes: Collapses
+    outcome: str | None
 
 
 def align(a: Candidate, b: Candidate, outcome: int | str | None = None) -> Alignment:
@@ -43,15 +49,15 @@ def align(a: Candidate, b: Candidate, outcome: int | str | None = None) -> Align
             "One fit gives its outcome a probability and the other a density, so their "
             "likelihoods are not on one scale. Compare models of the same kind of outcome."
         )
-    groups = (_singled_out(a, outcome), _singled_out(b, outcome))
+    classes = (_singled_out(a, outcome), _singled_out(b, outcome))
     if outcome is not None and not any(has_leaves(c) for c in (a, b)):
         raise InputError(
-            "outcome= collapses a model with three or more outcomes, and neither fit is one. "
-            "Leave it out."
+            f"{option('outcome')} collapses a model with three or more outcomes, and neither fit "
+            "is one. Leave it out."
         )
     refusal = InputError(f"The fits use as many rows, but not the same ones. {_SAME_ROWS}")
     for order in _row_orders(a.origin, b.origin):
-        if (matched := _match_outcomes(a, b, order, groups)) is not None:
+        if (matched := _match_outcomes(a, b, order, classes)) is not None:
             _check_weights(a, b, order)
             return Alignment(order, matched, _describe(a, matched[0]) or _describe(b, matched[1]))
         refusal = DifferentOutcomes(
@@ -62,8 +68,25 @@ def align(a: Candidate, b: Candidate, outcome: int | str | None = None) -> Align
     raise refusal
 
 
-def in_order(rows: Any, order: Integers | None) -> Any:
-    return rows if order is None or rows is None else rows[..., order]
+def in_order(rows: Rows, order: Integers | None) -> Rows:
+    """Values for b's rows, along the last axis, in the order of a's."""
+    return rows if order is None or rows is None else cast(Rows, rows[..., order])
+
+
+def common_rows(origins: Sequence[Origin | FormulaRows]) -> list[Integers]:
+    """Where each holds the rows that all of them hold, in the order of the first."""
+    import pandas as pd
+
+    keys = [origin.labels for origin in origins]
+    if not all(key.is_unique for key in keys):
+        keys = [pd.Index(_positions(origin)) for origin in origins]
+    common = reduce(lambda kept, key: kept[kept.isin(key)], keys)
+    return [key.get_indexer(common) for key in keys]
+
+
+def _positions(origin: Origin | FormulaRows) -> Integers:
+    """Where the kept rows lie in the user's frame."""
+    return origin.column(np.arange(len(origin.labels) + origin.n_dropped), "rows")
 
 
 def _row_orders(a: Origin | None, b: Origin | None) -> Iterator[Integers | None]:
@@ -73,8 +96,8 @@ def _row_orders(a: Origin | None, b: Origin | None) -> Iterator[Integers | None]
         return
     same_labels = a.labels.equals(b.labels)
     if not same_labels and a.labels.is_unique and b.labels.is_unique:
-        order = b.labels.get_indexer(a.labels)
-        if (order >= 0).all() and _evidence(a, b, order) >= 0:
+        order = common_rows([a, b])[1]
+        if len(order) == len(a.labels) and _evidence(a, b, order) >= 0:
             yield order
     # Labels tell nothing against the positions if one frame has been numbered afresh.
     trusted = (same_labels and _keep_same_rows(a, b)) or _is_renumbered(a) or _is_renumbered(b)
@@ -86,10 +109,7 @@ def _keep_same_rows(a: Origin, b: Origin) -> bool:
     """Whether equal labels mean equal rows. Repeated ones can hide which rows were dropped."""
     if a.labels.is_unique or a.n_dropped == b.n_dropped == 0:
         return True
-    if a.n_dropped != b.n_dropped:
-        return False
-    everything = np.arange(len(a.labels) + a.n_dropped)
-    return np.array_equal(a.column(everything, "rows"), b.column(everything, "rows"))
+    return a.n_dropped == b.n_dropped and np.array_equal(_positions(a), _positions(b))
 
 
 def _is_renumbered(origin: Origin) -> bool:
@@ -129,69 +149,44 @@ def _equal(first: np.ndarray, second: np.ndarray) -> bool:
 
 def has_leaves(fit: Candidate) -> bool:
     """Whether this is one of our models with three or more leaves, to which outcome= applies."""
-    return (
-        isinstance(fit.fit, Fit)
-        and not fit.fit.squares
-        and len(fit.fit.model.outcomes.leaf_names) > 2
-    )
+    return fit.outcomes is not None and len(fit.outcomes.leaf_names) > 2
 
 
-def _singled_out(fit: Candidate, outcome: object) -> Integers | None:
-    """The groups that set one leaf against the rest, for a fit that needs collapsing to that."""
-    if outcome is None or not isinstance(fit.fit, Fit) or not has_leaves(fit):
+def _singled_out(fit: Candidate, outcome: object) -> Classes | None:
+    """The classes that set one leaf against the rest, for a fit that needs collapsing to that."""
+    if outcome is None or fit.outcomes is None or not has_leaves(fit):
         return None
-    outcomes = fit.fit.model.outcomes
-    names = outcomes.leaf_names
-    leaf = names.index(outcome) if isinstance(outcome, str) and outcome in names else outcome
-    if isinstance(leaf, bool) or not isinstance(leaf, Integral) or not 0 <= int(leaf) < len(names):
-        raise InputError(
-            f"outcome must be a number from 0 to {len(names) - 1} or one of "
-            f"{', '.join(map(repr, names))}, not {outcome!r}.{suggestion(outcome, names)}"
-        )
-    groups = (outcomes.masks == 1 << int(leaf)).astype(np.intp)
-    if not (groups.any() and outcomes.is_partition):
-        raise InputError(f"{fit.title} does not observe whether the outcome is {outcome!r}.")
-    return groups if len(groups) > 2 else None
+    classes = against_the_rest(fit.outcomes, outcome)
+    return classes if len(classes) > 2 else None
 
 
 def _match_outcomes(
-    a: Candidate, b: Candidate, order: Integers | None, groups: tuple[Any, Any]
-) -> tuple[Any, Any] | None:
-    """The groups under which the fits explain the same thing, or None if there are none."""
+    a: Candidate, b: Candidate, order: Integers | None, asked: Collapses
+) -> Collapses | None:
+    """The classes under which the fits explain the same thing, or None if there are none."""
     if a.y is None or b.y is None:
-        return groups
-    y_a, y_b = (y if g is None else g[y] for y, g in zip((a.y, b.y), groups, strict=True))
+        return asked
+    y_a, y_b = (y if c is None else np.take(c, y) for y, c in zip((a.y, b.y), asked, strict=True))
     y_b = in_order(y_b, order)
     if _equal(y_a, y_b):
-        return groups
-    if groups[0] is not None or groups[1] is not None:
-        return groups if _equal(y_a, 1 - y_b) else None
-    if (merged := _merging(a, y_a, y_b)) is not None:
+        return asked
+    if any(asked):
+        return asked if _equal(y_a, 1 - y_b) else None
+    if merged := _merging(a, y_a, y_b):
         return merged, None
-    return None if (merged := _merging(b, y_b, y_a)) is None else (None, merged)
+    return (None, merged) if (merged := _merging(b, y_b, y_a)) else None
 
 
-def _merging(fine: Candidate, codes: Integers, coarse: np.ndarray) -> Integers | None:
-    """The group of each of a fit's codes, if merging some of them gives the coarser outcome."""
-    if (
-        not isinstance(fine.fit, Fit)
-        or fine.fit.squares
-        or not fine.fit.model.outcomes.is_partition
-    ):
+def _merging(fine: Candidate, codes: Integers, coarse: np.ndarray) -> Classes | None:
+    """The class of each of a fit's codes, if merging some of them gives the coarser outcome."""
+    if fine.outcomes is None or not fine.outcomes.is_partition:
         return None
-    values = np.zeros(len(fine.fit.model.outcomes.sets))
-    values[codes] = coarse
-    distinct, groups = np.unique(values, return_inverse=True)
-    is_merging = 1 < len(distinct) < len(values) and np.array_equal(values[codes], coarse)
-    return groups if is_merging else None
+    classes = classes_seen(codes, coarse, len(fine.outcomes.sets), unseen=0)
+    return classes if classes and 1 < len({*classes}) < len(classes) else None
 
 
-def _describe(fit: Candidate, groups: Integers | None) -> str | None:
-    if groups is None or not isinstance(fit.fit, Fit):
-        return None
-    names = np.array(fit.fit.model.outcomes.names)
-    merged = [" or ".join(names[groups == group]) for group in range(groups.max() + 1)]
-    return f"{merged[1]} against the rest" if len(merged) == 2 else "; ".join(merged)
+def _describe(fit: Candidate, classes: Classes | None) -> str | None:
+    return describe_classes(fit.outcomes, classes) if fit.outcomes and classes else None
 
 
 def _check_weights(a: Candidate, b: Candidate, order: Integers | None) -> None:

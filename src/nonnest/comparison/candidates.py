@@ -4,21 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import or_
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
-from nonnest._typing import Floats, Integers, LeafSets
-from nonnest.comparison.sample import Side, View
+from nonnest._typing import Floats, Integers
+from nonnest.comparison.coarsening import Classes
+from nonnest.comparison.sample import FitBatch, LogLikelihoods
 from nonnest.data.arrays import as_matrix, as_weights
 from nonnest.errors import InputError, check_count
+from nonnest.families.outcomes import Outcomes
 from nonnest.families.structure import Structure
 from nonnest.inference.covariance import inverse
 from nonnest.inference.fit import Fit
-from nonnest.models.least_squares import as_column
+from nonnest.models.base import Model
+from nonnest.models.least_squares import LeastSquares, as_column
+from nonnest.models.likelihood_model import LikelihoodModel
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A column's name, or a label for each row.
+Cluster: TypeAlias = ArrayLike | None
 
 # Estimates are not at the maximum if one Newton step would gain this much log-likelihood.
 SHORT_OF_PEAK = 0.01
@@ -30,19 +40,15 @@ class Origin(NamedTuple):
     `column` gives the kept rows of a named column, or of a vector as long as the data.
     """
 
-    labels: Any
+    labels: pd.Index
     n_dropped: int
     variables: list[str]
-    column: Callable[[Any, str], np.ndarray]
+    column: Callable[[ArrayLike, str], np.ndarray]
 
 
 @dataclass(eq=False)
 class Candidate:
-    """What is known of a fit. None stands for unknown.
-
-    `failure` says why there is no interior maximum, which rules out every test. `off_peak` says
-    why the estimates are not that maximum, which rules out the tests that assume they are.
-    """
+    """What is known of a fit. None stands for unknown. See `Traits` for the two reasons."""
 
     title: str
     llobs: Floats
@@ -58,6 +64,7 @@ class Candidate:
     status: str = "converged"
     failure: str | None = None
     off_peak: str | None = None
+    model: Model | None = None
     fit: Fit | None = None
 
     @cached_property
@@ -72,23 +79,32 @@ class Candidate:
         return self.differentiate()
 
     @property
+    def outcomes(self) -> Outcomes | None:
+        """Those of one of our choice models, which alone can be collapsed."""
+        return self.model.outcomes if self.model else None
+
+    @property
+    def regression(self) -> LeastSquares | None:
+        return self.model if isinstance(self.model, LeastSquares) else None
+
+    @property
     def plausibility(self) -> float | None:
         """The p-value of chi-square, for a least-squares fit with known errors."""
-        fit = self.fit
-        if fit and fit.squares and fit.squares.model.errors_known and fit.df_resid > 0:
-            return float(chdtrc(fit.df_resid, fit.chi2))
+        if self.fit and self.regression and self.regression.errors_known and self.fit.df_resid > 0:
+            return float(chdtrc(self.fit.df_resid, self.fit.chi2))
         return None
 
-    def side(self, derivatives: bool, groups: Integers | None = None) -> Side:
-        """A batch of one. `groups` collapses the outcomes: it gives the group of each code."""
+    def batch(self, derivatives: bool, classes: Classes | None = None) -> FitBatch:
+        """A batch of one, collapsed to `classes` if there are any."""
         own = _batch_of_one(self.llobs, *(self.derivatives if derivatives else ()))
-        if groups is None or not isinstance(self.fit, Fit):
-            return Side(self.n_params or 0, own)
-        likelihood, theta = self.fit.model.likelihood, self.fit.theta
-        leaves = _merged(self.fit.model.outcomes.sets, groups)[self.fit.model.y]
+        if classes is None or self.fit is None or not isinstance(self.model, LikelihoodModel):
+            chi2 = np.array([self.fit.chi2]) if self.fit and self.regression else None
+            return FitBatch(self.n_params or 0, own, chi2=chi2)
+        likelihood, theta = self.model.likelihood, self.fit.theta
+        leaves = self.model.leaf_sets(self.model.y, classes)
         llobs, scores = likelihood.rows(theta, int(derivatives), leaves=leaves)
         slopes = (scores, likelihood.evaluate(theta, 2, leaves=leaves)[2]) if derivatives else ()
-        return Side(self.fit.n_params, _batch_of_one(llobs, *slopes), own)
+        return FitBatch(self.fit.n_params, _batch_of_one(llobs, *slopes), own)
 
     def check_peak(self) -> None:
         """Judge another package's estimates by their derivatives, not by its word."""
@@ -103,7 +119,7 @@ class Candidate:
             self.off_peak = "its scores do not sum to zero, so it is penalised or stopped early"
 
 
-def candidate(fit: Any) -> Candidate:
+def candidate(fit: object) -> Candidate:
     """Read one of our fits, a statsmodels result, an object with `llobs`, or a bare vector."""
     if isinstance(fit, Candidate):
         return fit
@@ -123,13 +139,13 @@ def candidate(fit: Any) -> Candidate:
     return _from_rows("Log-likelihoods", fit)
 
 
-def frame_origin(frame: Any, labels: Any, variables: list[str]) -> Origin:
+def frame_origin(frame: pd.DataFrame, labels: pd.Index, variables: list[str]) -> Origin:
     """The origin of the rows of a pandas frame that bear these labels."""
     from nonnest.data.frames import Frame
 
     kept = slice(None) if frame.index.equals(labels) else frame.index.get_indexer(labels)
 
-    def column(values: Any, label: str) -> np.ndarray:
+    def column(values: ArrayLike, label: str) -> np.ndarray:
         if len(frame) != len(labels) and np.shape(values) == (len(labels),):
             return Frame(frame.iloc[kept]).vector(values, label).to_numpy()
         return Frame(frame).vector(values, label).to_numpy()[kept]
@@ -137,41 +153,48 @@ def frame_origin(frame: Any, labels: Any, variables: list[str]) -> Origin:
     return Origin(labels, len(frame) - len(labels), variables, column)
 
 
-def _own(fit: Fit) -> Candidate:
-    model, source = fit.model, fit.model.source
-    result = Candidate(
+def model_candidate(model: Model, penalty: str | None = None, fit: Fit | None = None) -> Candidate:
+    """One of our models. Without its `fit`, that is enough to tell which tests will apply."""
+    source, regression = model.source, isinstance(model, LeastSquares)
+    origin = None
+    if source is not None:
+        origin = Origin(source.labels, source.n_dropped, source.variables, source.column)
+    return Candidate(
         model.title,
-        fit.llobs,
-        fit.n_params,
+        fit.llobs if fit else np.zeros(model.n_rows),
+        len(model.param_names) + (regression and not model.has_fixed_scale),
+        differentiate=lambda: (fit or model.fit_from(None, penalty)).derivatives(),
+        describe=lambda: model.structure(fit),
         y=model.y,
         is_discrete=model.outcomes is not None,
         weights=model.weights,
-        clusters=fit.clusters,
-        is_robust=fit.cov_type in ("robust", "cluster"),
-        status=fit.status,
-        failure=None if fit.converged else fit.message,
+        origin=origin,
+        off_peak=penalty and f"it is penalised ({penalty})",
+        model=model,
         fit=fit,
     )
-    if source is not None:
-        result.origin = Origin(source.labels, source.n_dropped, source.variables, source.column)
-    result.differentiate, result.describe = fit.derivatives, lambda: model.structure(fit)
-    if fit.penalty is not None:
-        result.off_peak = f"it is penalised ({fit.penalty})"
+
+
+def _own(fit: Fit) -> Candidate:
+    result = model_candidate(fit.model, fit.penalty, fit)
+    result.clusters, result.is_robust = fit.clusters, fit.cov_type in ("robust", "cluster")
+    result.status, result.failure = fit.status, None if fit.converged else fit.message
     return result
 
 
-def _by_protocol(fit: Any) -> Candidate:
-    result = _from_rows(type(fit).__name__, fit.llobs)
+def _by_protocol(fit: object) -> Candidate:
+    result = _from_rows(type(fit).__name__, getattr(fit, "llobs", None))
     llobs = result.llobs
     n_params = result.n_params = check_count("n_params", getattr(fit, "n_params", None), 0)
     result.weights = as_weights(getattr(fit, "weights", None), len(llobs))
-    if getattr(fit, "y", None) is not None:
-        result.y = as_column("y", fit.y, len(llobs))
+    y, scores, hessian = (getattr(fit, name, None) for name in ("y", "scores", "hessian"))
+    if y is not None:
+        result.y = as_column("y", y, len(llobs))
     if not getattr(fit, "converged", True):
         result.status, result.failure = "not_converged", "It reports that it did not converge."
-    if getattr(fit, "scores", None) is not None and getattr(fit, "hessian", None) is not None:
-        scores = as_matrix("scores", fit.scores, len(llobs)).values
-        hessian = as_matrix("hessian", np.atleast_2d(fit.hessian)).values
+    if scores is not None and hessian is not None:
+        scores = as_matrix("scores", scores, len(llobs)).values
+        hessian = as_matrix("hessian", np.atleast_2d(hessian)).values
         if (scores.shape[1], *hessian.shape) != (n_params,) * 3:
             raise InputError(
                 f"With n_params = {n_params}, scores must have the shape {len(llobs), n_params} "
@@ -182,20 +205,16 @@ def _by_protocol(fit: Any) -> Candidate:
     return result
 
 
-def _from_rows(title: str, values: Any) -> Candidate:
+def _from_rows(title: str, values: object) -> Candidate:
     llobs = as_column("llobs", values)
     if len(llobs) < 2:
         raise InputError("llobs must hold a log-likelihood for each row, of at least two rows.")
-    is_series = hasattr(values, "to_frame") and hasattr(values, "index")
-    origin = frame_origin(values.to_frame("llobs"), values.index, []) if is_series else None
-    return Candidate(title, llobs, origin=origin)
+    if hasattr(values, "to_frame") and hasattr(values, "index"):
+        return Candidate(
+            title, llobs, origin=frame_origin(values.to_frame("llobs"), values.index, [])
+        )
+    return Candidate(title, llobs)
 
 
-def _batch_of_one(*parts: Floats) -> View:
-    return View(*(part[None] for part in parts))
-
-
-def _merged(sets: tuple[int, ...], groups: Integers) -> LeafSets:
-    """For each code, the leaves of all the codes in its group."""
-    members = ([s for s, g in zip(sets, groups, strict=True) if g == group] for group in groups)
-    return np.array([reduce(or_, group) for group in members], np.uint64)
+def _batch_of_one(*parts: Floats) -> LogLikelihoods:
+    return LogLikelihoods(*(part[None] for part in parts))

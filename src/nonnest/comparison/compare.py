@@ -13,30 +13,30 @@ import numpy as np
 
 from nonnest._typing import Floats
 from nonnest.comparison.alignment import DifferentOutcomes, has_leaves
-from nonnest.comparison.candidates import Candidate, candidate
+from nonnest.comparison.candidates import Candidate, Cluster, candidate
 from nonnest.comparison.pair import Pair
-from nonnest.comparison.reduction import CORRECTIONS
+from nonnest.comparison.record import CORRECTIONS
 from nonnest.comparison.sample import Sampling
-from nonnest.comparison.verdict import Finding, examine
+from nonnest.comparison.summary import summarise_comparison
+from nonnest.comparison.verdict import Finding, RowDifferences, examine
 from nonnest.errors import InputError, check_choice, check_share, suggestion
+from nonnest.report.document import Document, Reportable
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from nonnest.report.document import Document
-
 MAX_MODELS = 100
 
 
 def compare(
-    *fits: Any,
+    *fits: object,
     names: Sequence[str] | None = None,
     alpha: float = 0.05,
     correction: str = "auto",
     outcome: int | str | None = None,
-    cluster: Any = None,
-    **named_fits: Any,
+    cluster: Cluster = None,
+    **named_fits: object,
 ) -> Comparison:
     """Compare two or more fits of the same rows, pair by pair.
 
@@ -74,7 +74,7 @@ def compare(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Comparison:
+class Comparison(Reportable):
     """`models` and `pairs` are lists of plain dicts, with None for a figure that does not apply."""
 
     alpha: float
@@ -111,29 +111,21 @@ class Comparison:
         """Each row's log-likelihood under `a` less that under `b`: by default, the first pair."""
         import pandas as pd
 
-        finding, sign = self._find(a, b)
-        return pd.Series(sign * finding.rows.differences, finding.rows.labels, name="difference")
+        rows, _ = self._find(a, b)
+        return pd.Series(rows.values, rows.labels, name="difference")
 
     def plot(self, a: str | None = None, b: str | None = None, ax: Axes | None = None) -> Axes:
         """The rows' differences in order of size, with the most influential rows labelled."""
         from nonnest.report.differences import plot_differences
 
-        finding, sign = self._find(a, b)
-        return plot_differences(self.differences(a, b), finding.rows, finding.names[::sign], ax)
+        rows, names = self._find(a, b)
+        return plot_differences(self.differences(a, b), rows.weights, names, ax)
 
     def summary(self) -> Document:
         """The report, as text that a notebook shows as tables."""
-        from nonnest.comparison.summary import summarise_comparison
+        return summarise_comparison(self.alpha, self.best, self.models, self.pairs, self.findings)
 
-        return summarise_comparison(self)
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
-
-    def _find(self, a: str | None, b: str | None) -> tuple[Any, int]:
+    def _find(self, a: str | None, b: str | None) -> tuple[RowDifferences, tuple[str, str]]:
         for name in (a, b):
             if name is not None and name not in self.names:
                 raise InputError(f"No model is named {name!r}.{suggestion(name, self.names)}")
@@ -141,7 +133,7 @@ class Comparison:
             for finding in self.findings:
                 first, second = finding.names[::sign]
                 if finding.rows and a in (None, first) and b in (None, second):
-                    return finding, sign
+                    return finding.rows._replace(values=sign * finding.rows.values), (first, second)
         raise InputError("Name two different models that have converged on the same outcome.")
 
 

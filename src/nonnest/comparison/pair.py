@@ -1,28 +1,29 @@
-"""Two aligned fits, and which tests may be run on them."""
+"""Two aligned fits, ready for any test."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nonnest._typing import Floats, Integers
 from nonnest.comparison.alignment import align, in_order
-from nonnest.comparison.candidates import candidate
-from nonnest.comparison.decisions import NESTED
+from nonnest.comparison.candidates import Candidate, Cluster, candidate
+from nonnest.comparison.circumstances import Circumstances, Traits
+from nonnest.comparison.differences import Numbers
 from nonnest.comparison.nesting import relate
-from nonnest.comparison.reduction import (
-    CORRECTIONS,
-    NEED_DERIVATIVES,
-    NEED_EIGENVALUES,
-    Numbers,
-    reduce_rows,
-)
-from nonnest.comparison.sample import Sampling, Side, View
-from nonnest.errors import InputError, check_choice
+from nonnest.comparison.record import CORRECTIONS, AnyResult, Rule, Test, check_constant
+from nonnest.comparison.reduction import reduce_rows
+from nonnest.comparison.sample import FitBatch, LogLikelihoods, Sampling
+from nonnest.errors import InputError, check_choice, option
 from nonnest.inference.covariance import cluster_codes
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Two fits of one model differ by less than this, in root mean square, at the same maximum.
 _SAME_MAXIMUM = 1e-3
@@ -33,158 +34,129 @@ class Pair:
 
     def __init__(
         self,
-        a: Any,
-        b: Any,
+        a: object,
+        b: object,
         outcome: int | str | None = None,
-        cluster: Any = None,
+        cluster: Cluster = None,
         names: tuple[str, str] = ("a", "b"),
     ) -> None:
         self.a, self.b = self.fits = candidate(a), candidate(b)
         self.names = names
-        self.order, self._groups, self.outcome = align(self.a, self.b, outcome)
-        self.is_collapsed = self.outcome is not None
-        self.counts_parameters = None not in (self.a.n_params, self.b.n_params)
-        weights = self.aligned(self.b.weights) if self.a.weights is None else self.a.weights
+        self.order, self.classes, self.outcome = align(self.a, self.b, outcome)
+        weights = in_order(self.b.weights, self.order) if self.a.weights is None else self.a.weights
         self.sampling = Sampling(weights, self._clusters(cluster, weights))
-        self.is_robust = self.sampling.clusters is not None or self.a.is_robust or self.b.is_robust
 
     @cached_property
-    def relation(self) -> str:
-        """As `nesting.relate`, or "unknown" where a fit does not show its structure."""
-        if self.is_collapsed:
-            return "non-nested"
-        if self.a.structure is None or self.b.structure is None:
-            return "unknown"
-        return relate(self.a.structure, self.b.structure, self.sampling.weights, self.order)
-
-    @property
-    def is_on_edge(self) -> bool:
-        """Whether the smaller of a nested pair has a parameter at the edge of its range."""
-        if self.relation not in NESTED:
-            return False
-        return len({fit.structure.edges for fit in self.fits if fit.structure}) > 1
+    def circumstances(self) -> Circumstances:
+        a, b, is_collapsed = self.a, self.b, self.outcome is not None
+        relation, has_edge = "non-nested" if is_collapsed else "unknown", False
+        if not is_collapsed and a.structure and b.structure:
+            relation = relate(a.structure, b.structure, self.sampling.weights, self.order)
+            has_edge = a.structure.edges != b.structure.edges
+        return Circumstances(
+            (_traits(a, self.names[0]), _traits(b, self.names[1])),
+            relation,
+            is_collapsed,
+            is_clustered=self.sampling.clusters is not None,
+            is_on_edge=has_edge and relation in ("a in b", "b in a"),
+            is_least_squares=self._is_on_one_scale(),
+            estimates_differ=relation == "identical" and self._estimates_differ(),
+        )
 
     @cached_property
     def differences(self) -> Floats:
         """a's log-likelihood less b's, row by row."""
-        a, b = self._sides(derivatives=False)
+        a, b = self._batches(derivatives=False)
         return a.compared.llobs[0] - b.compared.llobs[0]
 
-    @cached_property
-    def is_identical(self) -> bool:
-        """Whether these are one model at one maximum, however it was written and found."""
-        if self.relation != "identical":
-            return False
-        return bool(np.mean(self.differences**2) < _SAME_MAXIMUM**2)
-
     @property
-    def labels(self) -> Any:
+    def labels(self) -> pd.Index | None:
         """The rows' index labels, if either fit came from a data frame."""
         origin = self.a.origin or self.b.origin
         return origin.labels if origin else None
 
-    def aligned(self, rows: Any) -> Any:
-        """Values for b's rows, along the last axis, in the order of a's."""
-        return in_order(rows, self.order)
-
-    def cautions(self) -> tuple[str, ...]:
-        """What to bear in mind of a test for non-nested models that is allowed to run."""
-        notes = [
-            f"Model {name} is not at the maximum of its likelihood: {fit.off_peak}."
-            for name, fit in zip(self.names, self.fits, strict=True)
-            if fit.off_peak
-        ]
-        if self.is_on_edge:
-            notes.append("One model is a limit of the other, so they are nested: see lr_test.")
-        return tuple(notes)
+    def assume_nested(self) -> None:
+        """Take the user's word for a nesting that the models' structure does not show."""
+        if self.circumstances.relation == "non-nested":
+            self.circumstances = replace(self.circumstances, relation="unknown")
 
     def correction(self, asked: str) -> str:
         """The correction to apply. "auto" is Schwarz's, where parameters can be counted."""
         if asked == "auto":
-            return "bic" if self.counts_parameters else "none"
+            return "bic" if self.circumstances.counts_params else "none"
         check_choice("correction", asked, CORRECTIONS)
-        if asked != "none" and not self.counts_parameters:
+        if asked != "none" and not self.circumstances.counts_params:
             raise InputError(
                 f"correction={asked!r} needs the number of parameters, which a bare vector lacks. "
                 "Pass SimpleNamespace(llobs=..., n_params=...) in its place."
             )
         return asked
 
-    def obstacle(self, test: str) -> str | None:
-        """Why `test` cannot be run on this pair, if it cannot."""
-        for name, fit in zip(self.names, self.fits, strict=True):
-            if fit.failure:
-                return (
-                    f'Model {name} has no interior maximum (status "{fit.status}"). {fit.failure}'
-                )
-        if self.is_collapsed and test in (*NEED_EIGENVALUES, "lr"):
-            return (
-                "A collapsed fit does not maximise the likelihood that is compared, as this test "
-                "assumes. Use adjusted_vuong, or compare."
-            )
-        if self.relation == "identical" and not self.is_identical:
-            return "The fits are of one model, at different estimates, so there is nothing to test."
-        if test in ("vuong", "clarke", "clarke_binomial", "adjusted") and self._is_plainly_nested:
-            small, large = self.names if self.relation == "a in b" else self.names[::-1]
-            return (
-                f"Model {small} is nested in model {large}, and this test is for models that are "
-                "not. Use the likelihood-ratio test, lr_test, or f_test for least squares."
-            )
-        for name, fit in zip(self.names, self.fits, strict=True):
-            if fit.off_peak and test in (*NEED_DERIVATIVES, "lr"):
-                return (
-                    f"Model {name} does not maximise its likelihood, as this test assumes: "
-                    f'{fit.off_peak}. Only vuong and clarke(method="binomial") do without that.'
-                )
-            if not fit.differentiate and test in NEED_DERIVATIVES:
-                return (
-                    f"This test needs scores and a Hessian, which model {name} does not supply. "
-                    'Give it `scores` and `hessian`, or use vuong or clarke(method="binomial").'
-                )
-        return None
-
     def reduce(
-        self, tests: Collection[str], corrections: Collection[str] = (), constant: float = 0.0
+        self,
+        tests: Collection[Test],
+        corrections: Collection[str] = CORRECTIONS,
+        constant: float = 0.0,
     ) -> Numbers:
         """The numbers that `tests` need, as a batch of one. Refuses a test that does not apply."""
         for test in tests:
-            if obstacle := self.obstacle(test):
-                raise InputError(obstacle)
-        a, b = self._sides(derivatives=not NEED_DERIVATIVES.isdisjoint(tests))
-        if self.is_collapsed:  # which spares evaluating the collapsed likelihood again
+            if objection := test.objection(self.circumstances):
+                raise InputError(objection)
+        a, b = self._batches(derivatives=any(test.needs_scores for test in tests))
+        if self.outcome:  # which spares evaluating the collapsed likelihood again
             self.differences = a.compared.llobs[0] - b.compared.llobs[0]
-        if self.is_identical:
-            b = a
         return reduce_rows(
-            a, b, tests, corrections=corrections, sampling=self.sampling, constant=constant
+            a,
+            a if self.circumstances.relation == "identical" else b,
+            tests,
+            self.circumstances,
+            sampling=self.sampling,
+            corrections=corrections,
+            constant=constant,
         )
 
-    @property
-    def _is_plainly_nested(self) -> bool:
-        return self.relation in NESTED and not self.is_on_edge
+    def run(self, test: Test[AnyResult], rule: Rule, constant: float = 0.0) -> AnyResult:
+        """One test, from start to finish."""
+        rule = rule._replace(correction=self.correction(rule.correction)).checked()
+        numbers = self.reduce([test], [rule.correction], check_constant(constant))
+        result = test.result(numbers, rule, self.circumstances)
+        return replace(result, outcome=self.outcome, constant=constant)
 
-    def _sides(self, derivatives: bool) -> tuple[Side, Side]:
-        a, b = (fit.side(derivatives, g) for fit, g in zip(self.fits, self._groups, strict=True))
+    def _estimates_differ(self) -> bool:
+        is_apart = np.mean(self.differences**2) > _SAME_MAXIMUM**2
+        return bool(is_apart) or self.a.off_peak != self.b.off_peak
+
+    def _is_on_one_scale(self) -> bool:
+        a, b = self.a.regression, self.b.regression
+        if not (a and b) or a.errors_known != b.errors_known:
+            return False
+        return np.allclose(a.sigma, in_order(b.sigma, self.order), rtol=1e-10, atol=0)
+
+    def _batches(self, derivatives: bool) -> tuple[FitBatch, FitBatch]:
+        a, b = (fit.batch(derivatives, c) for fit, c in zip(self.fits, self.classes, strict=True))
         maximised = b.maximised and self._reordered(b.maximised)
-        return a, Side(b.n_params, self._reordered(b.compared), maximised)
+        return a, b._replace(compared=self._reordered(b.compared), maximised=maximised)
 
-    def _reordered(self, view: View) -> View:
-        return View(self.aligned(view.llobs), self.aligned(view.scores), view.hessian)
+    def _reordered(self, rows: LogLikelihoods) -> LogLikelihoods:
+        llobs, scores, hessian = rows
+        return LogLikelihoods(in_order(llobs, self.order), in_order(scores, self.order), hessian)
 
-    def _clusters(self, cluster: Any, weights: Floats | None) -> Integers | None:
+    def _clusters(self, cluster: Cluster, weights: Floats | None) -> Integers | None:
         """The clusters asked for, or else those with which the fits were made."""
         if cluster is not None:
             return cluster_codes(self._column(cluster), len(self.a.llobs), weights)
-        first, second = self.a.clusters, self.aligned(self.b.clusters)
+        first, second = self.a.clusters, in_order(self.b.clusters, self.order)
         if first is None or second is None:
             return second if first is None else first
         partner = np.zeros(first.max() + 1, np.intp)
         partner[first] = second
         if first.max() != second.max() or not np.array_equal(partner[first], second):
-            raise InputError("The fits have different clusters. Say which to use, with cluster=.")
+            raise InputError(
+                f"The fits have different clusters. Say which to use, with {option('cluster')}."
+            )
         return first
 
-    def _column(self, cluster: Any) -> Any:
+    def _column(self, cluster: ArrayLike) -> np.ndarray:
         """A name is looked up in either fit's data, and a vector may cover their dropped rows."""
         refusal = InputError("cluster names a column, but the fits have no data frame.")
         for origin, order in ((self.a.origin, None), (self.b.origin, self.order)):
@@ -195,4 +167,17 @@ class Pair:
                 refusal = error
         if isinstance(cluster, str) or self.a.origin or self.b.origin:
             raise refusal
-        return cluster
+        return np.asarray(cluster)
+
+
+def _traits(fit: Candidate, name: str) -> Traits:
+    failure = f'Model {name} has no interior maximum (status "{fit.status}"). {fit.failure}'
+    return Traits(
+        name,
+        has_scores=fit.differentiate is not None,
+        counts_params=fit.n_params is not None,
+        failure=fit.failure and failure,
+        off_peak=fit.off_peak,
+        is_robust=fit.is_robust,
+        errors_known=bool(fit.regression and fit.regression.errors_known),
+    )

@@ -1,26 +1,25 @@
-"""What the tests return."""
+"""What the tests return, and how it prints."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Self
 
-from nonnest.comparison import decisions
-from nonnest.comparison.reduction import Numbers
 from nonnest.errors import check_share
+from nonnest.report.document import Document, Reportable, Table
 
-if TYPE_CHECKING:
-    from nonnest.report.document import Document
-
-_CHOICES = {1: "a", -1: "b", 0: None}
+CORRECTION_NAMES = {"bic": "Schwarz (BIC)", "aic": "Akaike (AIC)", "none": "none"}
+_ALTERNATIVES = {"greater": "a is better", "less": "b is better"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Result:
+class Result(Reportable):
     """A test's `statistic` and `pvalue`, and the model `preferred` at `alpha`: "a", "b" or None."""
 
     test: str
+    title: str
+    symbol: str
     statistic: float
     pvalue: float
     alpha: float
@@ -28,21 +27,56 @@ class Result:
     preferred: str | None = None
     indistinguishable: bool = False
     alternative: str = "two-sided"
+    critical_value: float | None = None
+    correction: str | None = None
+    constant: float = 0.0
     outcome: str | None = None
     n_clusters: int | None = None
     notes: tuple[str, ...] = ()
 
+    @classmethod
+    def extending(cls, base: Result, **more: object) -> Self:
+        return cls(**{**vars(base), **more})
+
+    @property
+    def heading(self) -> str:
+        name = self.title.removeprefix("the ")
+        return name[0].upper() + name[1:]
+
+    @property
+    def statistic_text(self) -> str:
+        """The statistic with its symbol, such as "F(1, 17) = 11.064"."""
+        return f"{self.symbol} = {self.statistic:.3f}"
+
     def summary(self) -> Document:
         """The figures and what they mean, as text that a notebook shows as a table."""
-        from nonnest.comparison.result_summary import summarise_result
+        facts = [
+            ("Statistic", self.statistic_text),
+            *self.figures(),
+            ("Correction", self.correction and CORRECTION_NAMES[self.correction]),
+            ("Null difference", self.constant and f"{self.constant:g} a row"),
+            ("Alternative", _ALTERNATIVES.get(self.alternative)),
+            ("Collapsed to", self.outcome),
+            ("Clusters", self.n_clusters and f"{self.n_clusters:,}"),
+        ]
+        conclusion = self.conclusion(f"at the {100 * self.alpha:.6g}% level")
+        if self.indistinguishable:
+            conclusion = "The models are indistinguishable: they fit every row alike."
+        table = Table([], [(name, str(text)) for name, text in facts if text])
+        return Document(self.heading, table, conclusion, *self.notes)
 
-        return summarise_result(self)
+    def figures(self) -> Iterator[tuple[str, str]]:
+        yield "p-value", pvalue_text(self.pvalue)
+        if self.critical_value is not None:
+            yield "Critical value", f"{self.critical_value:.3f}"
 
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+    def conclusion(self, level: str) -> str:
+        if not self.preferred:
+            return f"Neither model is preferred {level}."
+        if self.constant:
+            side = "above" if self.preferred == "a" else "below"
+            return f"Model a's lead is {side} the null difference {level}."
+        return f"Model {self.preferred} is preferred {level}."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -52,63 +86,47 @@ class DifferenceResult(Result):
     It is corrected as the test is. `omega2` is the variance of the rows' differences.
     """
 
-    difference: float
+    lead: float  # beyond the null difference, `constant`
     omega2: float
-    correction: str | None = None
-    critical_value: float | None
-    constant: float = 0.0
     margin: Callable[[float], float] = field(compare=False)
+
+    @property
+    def difference(self) -> float:
+        return self.lead + self.constant
+
+    @property
+    def interval_text(self) -> str:
+        lower, upper = self.conf_int()
+        level = f"{100 * (1 - self.alpha):.6g}%"
+        return f"{self.difference:.4g} a row ({level} interval {lower:.4g} to {upper:.4g})"
 
     def conf_int(self, alpha: float | None = None) -> tuple[float, float]:
         """The differences that a two-sided test at `alpha`, by default this one's, would accept."""
         margin = self.margin(check_share("alpha", self.alpha if alpha is None else alpha))
         return self.difference - margin, self.difference + margin
 
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class ClarkeResult(Result):
-    """`statistic` is the count B of the `n` rows that favour a; `ties` are left out of both.
-
-    `z` is the calibrated statistic, and None under the binomial method.
-    """
-
-    n: float
-    ties: float
-    z: float | None
-    pvalue_binomial: float
-    method: str
-    correction: str
-    constant: float = 0.0
+    def figures(self) -> Iterator[tuple[str, str]]:
+        yield from super().figures()
+        yield "a less b", self.interval_text
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class NestedResult(Result):
     """A test with degrees of freedom `df`: a pair for F. A robust test has no `critical_value`."""
 
-    df: Any
-    critical_value: float | None
+    df: float | tuple[float, float]
+
+    @property
+    def statistic_text(self) -> str:
+        degrees = self.df if isinstance(self.df, tuple) else (self.df,)
+        symbol = self.symbol.format(", ".join(f"{df:.12g}" for df in degrees))
+        return f"{symbol} = {self.statistic:.3f}"
+
+    def conclusion(self, level: str) -> str:
+        if self.preferred:
+            return super().conclusion(level)
+        return f"The simpler model is not rejected {level}."
 
 
-def judge(
-    numbers: Numbers,
-    test: str,
-    alpha: float,
-    alternative: str = "two-sided",
-    correction: str = "none",
-    matched: bool = False,
-) -> dict[str, Any]:
-    """The fields that every test of a pair shares."""
-    choice = decisions.decide(
-        numbers, test, alpha=alpha, alternative=alternative, correction=correction, matched=matched
-    )
-    pvalue = decisions.pvalues(numbers, test, alternative=alternative, correction=correction)
-    return {
-        "statistic": float(decisions.statistics(numbers, test, correction)[0]),
-        "pvalue": float(pvalue[0]),
-        "preferred": None if test == "variance" else _CHOICES[int(choice[0])],
-        "alpha": alpha,
-        "nobs": float(numbers["n"][0]),
-        "indistinguishable": bool(numbers["identical"][0]),
-        "alternative": alternative,
-        "n_clusters": int(numbers["df"][0]) + 1 if "df" in numbers else None,
-    }
+def pvalue_text(p: float | None) -> str:
+    return "" if p is None else "<1e-300" if p < 1e-300 else f"{p:.3g}"

@@ -1,45 +1,44 @@
-"""What the tests know of a pair of fits: rows of numbers, for a batch of B data sets at once."""
+"""What the tests know of a fit: rows of numbers, for a batch of B data sets at once."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from nonnest._typing import Floats, Integers
+from nonnest._typing import Booleans, Floats, Integers
 
 _BLOCK_ROWS = 4096
 
 
-class View(NamedTuple):
-    """A log-likelihood at the estimates, in any coordinates: (B, n), (B, P, n) and (B, P, P)."""
+class LogLikelihoods(NamedTuple):
+    """The rows' values (B, n) and scores (B, P, n), and the Hessian (B, P, P), in any units."""
 
     llobs: Floats
     scores: Floats | None = None
     hessian: Floats | None = None
 
-
-class Side(NamedTuple):
-    """One model of a pair. `maximised` is its own likelihood, if a collapsed one is compared."""
-
-    n_params: int
-    compared: View
-    maximised: View | None = None
+    @property
+    def derivatives(self) -> tuple[Floats, Floats]:
+        if self.scores is None or self.hessian is None:
+            raise TypeError("This test needs the scores and the Hessian of both fits.")
+        return self.scores, self.hessian
 
 
-class Moments(NamedTuple):
-    """Of P summed scores, the `totals` (B, P) and `covariance` (B, P, P).
+class FitBatch(NamedTuple):
+    """One model's fits. `maximised` is its own likelihood, if a collapsed one is compared.
 
-    Of K other sums, the `variances` (B, K) and the covariances `with_scores` (B, K, P).
+    Least squares has a `chi2` (B,). `at` evaluates the same data at other `params` (B, P).
     """
 
-    totals: Floats
-    covariance: Floats
-    variances: Floats
-    with_scores: Floats
+    n_params: int
+    compared: LogLikelihoods
+    maximised: LogLikelihoods | None = None
+    chi2: Floats | None = None
+    params: Floats | None = None
+    at: Callable[[Floats], LogLikelihoods] | None = None
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Sampling:
     def total(self, rows: Floats) -> Floats:
         return rows.sum(axis=-1) if self.weights is None else np.vecdot(rows, self.weights)
 
-    def count(self, chosen: np.ndarray) -> Floats:
+    def count(self, chosen: Booleans) -> Floats:
         if self.weights is not None:
             return np.vecdot(chosen, self.weights)
         # Several times as fast as count_nonzero along an axis.
@@ -72,43 +71,31 @@ class Sampling:
 
     def variance(self, rows: Floats) -> Floats:
         """The variance of `total(rows)`."""
-        if self.clusters is not None:
-            deviations = self._cluster_deviations(rows, self.clusters)
-            return np.vecdot(deviations, deviations)
-        centred = rows - self.total(rows)[..., None] / self.size(rows.shape[-1])
-        return np.vecdot(self.weighted(centred), centred)
+        return self.moments(rows, ())[0]
 
-    def moments(
-        self, scores: Sequence[Floats], bases: Sequence[Floats], others: Sequence[Floats]
-    ) -> Moments:
-        """From one pass over `scores`, each times its basis, and `others`: all (B, any, n).
-
-        Nothing is centred first, so the rows should have small means, as scores do.
-        """
-        if (clusters := self.clusters) is not None:
-            totals = _stacked([self.total(part)[..., None] for part in scores], bases)[..., 0]
+    def moments(self, rows: Floats, scores: Sequence[Floats]) -> tuple[Floats, list[Floats]]:
+        """That variance for `rows` (B, K, n), and the covariances with the totals of `scores`."""
+        if (clusters := self.clusters) is None:
+            centred = rows - self.total(rows)[..., None] / self.size(rows.shape[-1])
+            weighted = self.weighted(centred)
+        else:
+            centred = weighted = self._cluster_deviations(rows, clusters)
             scores = [self._cluster_deviations(part, clusters) for part in scores]
-            others = [self._cluster_deviations(part, clusters) for part in others]
-            return INDEPENDENT.moments(scores, bases, others)._replace(totals=totals)
+        return np.vecdot(weighted, centred), [each_times(weighted, part.mT) for part in scores]
 
-        def sums(rows: slice) -> tuple[Floats, ...]:
+    def covariance(self, scores: Sequence[Floats], bases: Sequence[Floats]) -> Floats:
+        """The joint covariance of the totals of `scores` (B, any, n), each times its basis."""
+        if (clusters := self.clusters) is not None:
+            deviations = [self._cluster_deviations(part, clusters) for part in scores]
+            return INDEPENDENT.covariance(deviations, bases)
+        n_rows, totals, products = scores[0].shape[-1], np.zeros(1), np.zeros(1)
+        for rows in blocks(n_rows):
             block = _stacked([part[..., rows] for part in scores], bases)
-            rest = np.concatenate([part[..., rows] for part in others], axis=1)
-            weighted, weighted_rest = self.weighted(block, rows), self.weighted(rest, rows)
-            return (
-                weighted @ np.ones(block.shape[-1]),
-                weighted @ block.mT,
-                weighted_rest.sum(axis=-1),
-                np.vecdot(weighted_rest, rest),
-                each_times(weighted_rest, block.mT),
-            )
-
-        n_rows = scores[0].shape[-1]
-        totals, products, rest, squares, mixed = reduce(_add, map(sums, blocks(n_rows)))
-        n = self.size(n_rows)
-        means = totals[:, None, :] / n
-        covariance = products - totals[..., None] * means
-        return Moments(totals, covariance, squares - rest**2 / n, mixed - rest[..., None] * means)
+            weighted = self.weighted(block, rows)
+            totals = totals + weighted @ np.ones((block.shape[-1], 1))
+            products = products + weighted @ block.mT
+        # Scores have small means, so centring them afterwards loses no digits.
+        return products - totals * totals.mT / self.size(n_rows)
 
     def _cluster_deviations(self, rows: Floats, clusters: Integers) -> Floats:
         """Each cluster's sum of centred rows, times the root of G / (G - 1)."""
@@ -140,7 +127,3 @@ def _stacked(parts: Sequence[Floats], bases: Sequence[Floats]) -> Floats:
         np.matmul(basis, part, out=stack[:, first : first + part.shape[1]])
         first += part.shape[1]
     return stack
-
-
-def _add(first: tuple[Floats, ...], second: tuple[Floats, ...]) -> tuple[Floats, ...]:
-    return tuple(map(np.add, first, second))

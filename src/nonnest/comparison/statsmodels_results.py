@@ -86,7 +86,7 @@ def _refit(model: Any, params: Floats) -> Candidate | None:
     fit = ours.fit()
     read = candidate(fit)
     if fit.converged and not ours.loglike(params) > fit.llf - SHORT_OF_PEAK:
-        read.llobs, read.fit = ours.loglikeobs(params), None
+        read.llobs, read.fit, read.model = ours.loglikeobs(params), None, None
         read.off_peak = "it is penalised, constrained or stopped early"
     return read
 

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nonnest.comparison.result_summary import CORRECTION_NAMES, heading, interval, pvalue, statistic
-from nonnest.comparison.results import DifferenceResult
+from nonnest.comparison.results import CORRECTION_NAMES, DifferenceResult, pvalue_text
+from nonnest.comparison.verdict import Finding
 from nonnest.report.document import Document, Table
-
-if TYPE_CHECKING:
-    from nonnest.comparison.compare import Comparison
-    from nonnest.comparison.verdict import Finding
 
 _PUBLISHED = (
     "Vuong's and Clarke's figures are for reference, and no verdict rests on them where a better "
@@ -20,18 +16,23 @@ _PUBLISHED = (
 )
 
 
-def summarise_comparison(comparison: Comparison) -> Document:
-    models, findings = comparison.models, comparison.findings
-    level = f"Verdicts at the {100 * comparison.alpha:.6g}% level"
+def summarise_comparison(
+    alpha: float,
+    best: str | None,
+    models: list[dict[str, Any]],
+    pairs: list[dict[str, Any]],
+    findings: list[Finding],
+) -> Document:
+    level = f"Verdicts at the {100 * alpha:.6g}% level"
     if sum(finding.pvalue is not None for finding in findings) > 1:
         level += ", with p-values adjusted for the number of pairs by Holm's method"
     blocks: list[str | Table] = [*_models(models), f"{level}:"]
-    blocks += [pair["verdict"] for pair in comparison.pairs]
-    if comparison.best and len(models) > 2:
-        blocks.append(f"Model {comparison.best} is preferred to every other.")
+    blocks += [pair["verdict"] for pair in pairs]
+    if best and len(models) > 2:
+        blocks.append(f"Model {best} is preferred to every other.")
     for finding in findings:
         blocks += _pair(finding) if finding.rows else ()
-    if any(finding.vuong for finding in findings):
+    if any(correction for finding in findings for _, correction in finding.results):
         blocks.append(_PUBLISHED)
     return Document(f"{len(models)} models of {models[0]['nobs']:,.12g} observations", *blocks)
 
@@ -79,21 +80,10 @@ def _pair(finding: Finding) -> Iterator[str | Table]:
     if result and result.n_clusters:
         text += f" {result.n_clusters:,} clusters."
     if isinstance(result, DifferenceResult):
-        text += f" Log-likelihood of {a} less {b}: {interval(result)}."
+        text += f" Log-likelihood of {a} less {b}: {result.interval_text}."
     yield " ".join([text, *(result.notes if result else ())])
-    rows = []
-    if result:
-        rows.append([heading(result.test), "", statistic(result), pvalue(result.pvalue), ""])
-    if finding.variance_p is not None:
-        rows.append([heading("variance"), "", "", pvalue(finding.variance_p), ""])
-    for name, vuong in finding.vuong.items():
-        rows.append(
-            [heading("vuong"), CORRECTION_NAMES[name], statistic(vuong), pvalue(vuong.pvalue), ""]
-        )
-    for name, clarke in finding.clarke.items():
-        calibrated = None if clarke.z is None else clarke.pvalue
-        figures = statistic(clarke), pvalue(calibrated), pvalue(clarke.pvalue_binomial)
-        rows.append([heading("clarke"), CORRECTION_NAMES[name], *figures])
-    headers = ["test", "correction", "statistic", "p", "binomial p"]
-    kept = range(5) if finding.vuong else (0, 2, 3)
-    yield Table([headers[j] for j in kept], [[row[j] for j in kept] for row in rows])
+    rows = [
+        [r.heading, CORRECTION_NAMES.get(name or "", ""), r.statistic_text, pvalue_text(r.pvalue)]
+        for (_, name), r in finding.results.items()
+    ]
+    yield Table(["test", "correction", "statistic", "p"], rows)

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from nonnest.comparison.compare import Comparison, compare
-from nonnest.comparison.result_summary import CORRECTION_NAMES
+from nonnest.comparison.registry import TESTS
+from nonnest.comparison.results import CORRECTION_NAMES
 from nonnest.errors import InputError, check_count
 from nonnest.report.document import Document, Table
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 # With more parameters, errors go beside their estimates, so that the table fits on a page.
 _MOST_STACKED = 16
 _STARS = (0.05, 0.01, 0.001)
-_TESTS = {"shi": "Shi", "adjusted": "adjusted z", "lr": "LR", "robust_lr": "robust LR", "f": "F"}
 
 
 def table(
@@ -163,7 +163,7 @@ def _test_blocks(
         label = f"{shown[pair['a']]} vs {shown[pair['b']]}"
         figures = (_pvalue(pair[key]) for key in ("pvalue_adjusted", "vuong_p", "clarke_p"))
         preferred = shown.get(pair["preferred"], "neither") if pair["test"] else "no verdict"
-        rows.append([label, preferred, _TESTS.get(pair["test"], pair["test"]), *figures])
+        rows.append([label, preferred, pair["test"] and TESTS[pair["test"]].label, *figures])
         if pair["test"] is None:
             notes.append(f"{label}: {finding.reason}")
         elif pair["relation"] == "collapsed":

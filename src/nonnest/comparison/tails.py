@@ -44,6 +44,17 @@ def matched_level(n: ArrayLike, tail: float) -> tuple[Floats, Floats]:
     return count[position], binomial_tail(count, sizes)[position]
 
 
+def mixture_tail(statistic: Floats, weights: Floats, df: Floats | None = None) -> Floats:
+    """The weighted chi-square tail; with `df`, widened as F widens chi-square."""
+    if df is None:
+        tail = weighted_chi2_tail(statistic, weights)
+    else:
+        counts = np.column_stack([np.ones_like(weights), df])
+        both = np.column_stack([weights, -statistic / df])
+        tail = weighted_chi2_tail(np.zeros_like(statistic), both, counts)
+    return np.where(statistic <= 0, 1.0, tail)
+
+
 def weighted_chi2_tail(x: Floats, weights: Floats, df: ArrayLike = 1.0) -> Floats:
     """Pr(sum_j weights[b, j] chi2(df[j]) > x[b]), for x >= 0 and weights of either sign.
 

@@ -2,47 +2,36 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from nonnest._typing import Floats
-from nonnest.comparison import decisions, nested
-from nonnest.comparison.clarke import clarke_result
 from nonnest.comparison.pair import Pair
-from nonnest.comparison.reduction import CORRECTIONS, Numbers
-from nonnest.comparison.results import ClarkeResult, DifferenceResult, Result
-from nonnest.comparison.shi import shi_result
-from nonnest.comparison.vuong import vuong_result
+from nonnest.comparison.record import CORRECTIONS, Rule
+from nonnest.comparison.registry import FOR_REFERENCE, TESTS, verdict_test
+from nonnest.comparison.results import DifferenceResult, NestedResult, Result
 from nonnest.errors import InputError
 
-TEST_NAMES = {
-    "vuong": "Vuong's test",
-    "adjusted": "the adjusted z test",
-    "clarke": "Clarke's test",
-    "shi": "Shi's test",
-    "variance": "the variance test",
-    "lr": "the likelihood-ratio test",
-    "robust_lr": "the robust likelihood-ratio test",
-    "f": "the F test",
-    "chi2": "the chi-square test",
-}
-_NO_SCORES = (
-    "Shi's test needs scores, which a model does not supply. The verdict asks Vuong's test to "
-    "reject both with Akaike's correction and without."
-)
+if TYPE_CHECKING:
+    import pandas as pd
+
+Row: TypeAlias = dict[str, str | float | None]
 
 
-class Rows(NamedTuple):
+class RowDifferences(NamedTuple):
     """A pair's differences, with the rows' labels and weights if they have any."""
 
-    differences: Floats
-    labels: Any
+    values: Floats
+    labels: pd.Index | None
     weights: Floats | None
 
 
 @dataclass
 class Finding:
-    """The tests of one pair. Either `decisive` gives a verdict, or `reason` says why none does."""
+    """The tests of one pair. Either `decisive` gives a verdict, or `reason` says why none does.
+
+    `results` holds them all, by the test's name and by its correction if it takes one.
+    """
 
     names: tuple[str, str]
     relation: str
@@ -50,11 +39,9 @@ class Finding:
     decisive: Result | None = None
     leader: str | None = None
     reason: str | None = None
-    variance_p: float | None = None
     correction: str = "bic"
-    vuong: dict[str, DifferenceResult] = field(default_factory=dict)
-    clarke: dict[str, ClarkeResult] = field(default_factory=dict)
-    rows: Rows | None = None
+    results: dict[tuple[str, str | None], Result] = field(default_factory=dict)
+    rows: RowDifferences | None = None
 
     @property
     def pvalue(self) -> float | None:
@@ -62,49 +49,39 @@ class Finding:
         result = self.decisive
         return None if result is None or result.indistinguishable else result.pvalue
 
-    def row(self, adjusted: float | None, alpha: float) -> dict[str, Any]:
+    def row(self, adjusted: float | None, alpha: float) -> Row:
         """The pair's figures and verdict, given its p-value among all the pairs."""
         result = self.decisive
         preferred = self.leader if adjusted is not None and adjusted <= alpha else None
         difference = lower = upper = None
         if isinstance(result, DifferenceResult):
             difference, (lower, upper) = result.difference, result.conf_int()
-        row = {
+        row: Row = {
             "a": self.names[0],
             "b": self.names[1],
             "relation": self.relation,
             "outcome": self.outcome,
-            "test": result and result.test,
-            "statistic": result and result.statistic,
-            "pvalue": result and result.pvalue,
-            "pvalue_adjusted": result and (result.pvalue if adjusted is None else adjusted),
+            "test": result.test if result else None,
+            "statistic": result.statistic if result else None,
+            "pvalue": result.pvalue if result else None,
+            "pvalue_adjusted": (result.pvalue if adjusted is None else adjusted)
+            if result
+            else None,
             "preferred": preferred,
-            "verdict": self._sentence(preferred, adjusted),
+            "verdict": self.sentence(preferred, adjusted),
             "difference": difference,
             "lower": lower,
             "upper": upper,
-            "n_clusters": result and result.n_clusters,
-            "variance_p": self.variance_p,
-            "shi_p": result.pvalue if result and result.test == "shi" else None,
+            "n_clusters": result.n_clusters if result else None,
+            **self._columns(None),
             "correction": self.correction,
-            **self._published(self.correction),
+            **self._columns(self.correction),
         }
         for correction in CORRECTIONS:
-            row |= {f"{key}_{correction}": x for key, x in self._published(correction).items()}
+            row |= {f"{key}_{correction}": x for key, x in self._columns(correction).items()}
         return row
 
-    def _published(self, correction: str) -> dict[str, Any]:
-        vuong, clarke = self.vuong.get(correction), self.clarke.get(correction)
-        return {
-            "vuong_z": vuong and vuong.statistic,
-            "vuong_p": vuong and vuong.pvalue,
-            "clarke_b": clarke and clarke.statistic,
-            "clarke_n": clarke and clarke.n,
-            "clarke_p": clarke.pvalue if clarke and clarke.z is not None else None,
-            "clarke_p_binomial": clarke and clarke.pvalue_binomial,
-        }
-
-    def _sentence(self, preferred: str | None, adjusted: float | None) -> str:
+    def sentence(self, preferred: str | None, adjusted: float | None) -> str:
         a, b = self.names
         if self.decisive is None:
             return f"No verdict on {a} and {b}. {self.reason}"
@@ -112,63 +89,44 @@ class Finding:
             return f"Models {a} and {b} are indistinguishable: they fit every row alike."
         p = "p < 1e-300" if adjusted < 1e-300 else f"p = {adjusted:.3g}"
         label = "" if adjusted == self.decisive.pvalue else "Holm's "
-        basis = f"({TEST_NAMES[self.decisive.test]}, {label}{p})"
+        basis = f"({self.decisive.title}, {label}{p})"
         other = b if self.leader == a else a
         if preferred:
             return f"Model {preferred} fits better than model {other} {basis}."
-        if self.relation in decisions.NESTED:
+        if isinstance(self.decisive, NestedResult):
             return f"Model {self.leader} adds nothing significant to the simpler {other} {basis}."
         return f"The data do not decide between models {a} and {b} {basis}."
+
+    def _columns(self, correction: str | None) -> Row:
+        return {
+            heading: getattr(self.results.get((test.name, correction)), figure, None)
+            for test in TESTS.values()
+            if test.takes_correction == (correction is not None)
+            for heading, figure in test.columns.items()
+        }
 
 
 def examine(pair: Pair, alpha: float, correction: str) -> Finding:
     """Run every test that applies to the pair, in one pass over its rows."""
-    relation = "collapsed" if pair.is_collapsed else pair.relation
+    circumstances = pair.circumstances
+    relation = "collapsed" if circumstances.is_collapsed else circumstances.relation
     finding = Finding(pair.names, relation, pair.outcome, correction=correction)
-    test = decisions.verdict_test(pair.relation, pair.is_collapsed, pair.is_robust)
-    wanted = (test, "variance", "vuong", "clarke", "clarke_binomial")
-    tests = [name for name in wanted if pair.obstacle(name) is None]
-    finding.reason = pair.obstacle(test)
+    decisive = verdict_test(circumstances)
+    finding.reason = decisive.objection(circumstances)
+    tests = [test for test in (decisive, *FOR_REFERENCE) if not test.objection(circumstances)]
     if not tests:
         return finding
-    corrections = CORRECTIONS if pair.counts_parameters else ("none",)
+    corrections = CORRECTIONS if circumstances.counts_params else ("none",)
     numbers = pair.reduce(tests, corrections)
-    finding.rows = Rows(pair.differences, pair.labels, pair.sampling.weights)
-    if "variance" in tests:
-        finding.variance_p = float(decisions.pvalues(numbers, "variance")[0])
-    if "vuong" in tests:
-        method = "calibrated" if "clarke" in tests else "binomial"
-        for name in corrections:
-            finding.vuong[name] = vuong_result(pair, numbers, alpha, "two-sided", name)
-            finding.clarke[name] = clarke_result(pair, numbers, method, alpha, "two-sided", name)
-    if test in tests:
-        _decide(finding, pair, numbers, test, alpha)
-    elif finding.vuong and not (pair.a.off_peak or pair.b.off_peak):
-        _decide_without_scores(finding)
+    finding.rows = RowDifferences(pair.differences, pair.labels, pair.sampling.weights)
+    for test in tests:
+        for name in corrections if test.takes_correction else [None]:
+            rule = Rule(alpha, correction=name or "none")
+            try:
+                finding.results[test.name, name] = test.result(numbers, rule, circumstances)
+            except InputError as error:  # The figures themselves can rule out a nested test.
+                finding.reason = str(error)
+    finding.decisive = finding.results.get((decisive.name, None))
+    if finding.decisive:
+        finding.leader = pair.names[int(decisive.leaders(numbers, Rule(alpha))[0] < 0)]
     return finding
-
-
-def _decide(finding: Finding, pair: Pair, numbers: Numbers, test: str, alpha: float) -> None:
-    finding.leader = pair.names[int(decisions.leaders(numbers, test)[0] < 0)]
-    if test in ("shi", "adjusted"):
-        finding.decisive = shi_result(pair, numbers, test, alpha)
-    else:
-        try:
-            nested.check_nested(pair, numbers)
-            if test == "lr" and nested.has_f_test(pair):
-                finding.decisive = nested.f_result(pair, alpha)
-            else:
-                finding.decisive = nested.lr_result(pair, numbers, test, alpha)
-        except InputError as error:
-            finding.reason = str(error)
-
-
-def _decide_without_scores(finding: Finding) -> None:
-    """The bias of the likelihood ratio lies between no correction and Akaike's: meet both."""
-    results = [result for name, result in finding.vuong.items() if name != "bic"]
-    weakest = max(results, key=lambda result: result.pvalue)
-    agree = len({result.statistic > 0 for result in results}) == 1
-    finding.decisive = replace(
-        weakest, pvalue=weakest.pvalue if agree else 1.0, notes=(_NO_SCORES,)
-    )
-    finding.leader = finding.names[int(weakest.statistic < 0)]

@@ -6,24 +6,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nonnest._typing import Floats
 from nonnest.report.figure import axes, plain
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from nonnest.comparison.verdict import Rows
-
 _LABELLED = 6
 _MOST_POINTS, _END_POINTS = 4000, 200
 
 
 def plot_differences(
-    series: pd.Series, rows: Rows, names: tuple[str, ...], ax: Axes | None
+    series: pd.Series, weights: Floats | None, names: tuple[str, ...], ax: Axes | None
 ) -> Axes:
     ax = axes(ax, figsize=(7, 4.5))
     a, b = map(plain, names)
-    weights = np.ones(len(series)) if rows.weights is None else rows.weights
+    weights = np.ones(len(series)) if weights is None else weights
     order = np.argsort(series.to_numpy())
     order = order[weights[order] > 0]
     values, weights = series.to_numpy()[order], weights[order]

@@ -69,7 +69,7 @@ class Law:
 
 
 @dataclass
-class Shi:
+class Statistic:
     """Shi's test on one data set. With clusters, T is held to Student's law on `df` degrees."""
 
     lr: float
@@ -82,7 +82,7 @@ class Shi:
     def law(self) -> Law:
         return Law(self.eigenvalues, self.direction)
 
-    def statistic(self, c: float = 0.0) -> float:
+    def value(self, c: float = 0.0) -> float:
         return (self.lr - self.eigenvalues.sum() / 2) / self.standard_error(c)
 
     def standard_error(self, c: float) -> float:
@@ -98,7 +98,7 @@ class Shi:
     def rejects(self, alpha: float) -> bool:
         """The decision, from one look at the law: at the c that puts T(c) on the threshold."""
         normal, inflation = _thresholds(alpha, self.direction, self.df)
-        size = _toward(self.statistic(), self.direction) / inflation
+        size = _toward(self.value(), self.direction) / inflation
         c = _constant_to_spare(size, normal, self.variance, self.eigenvalues)
         value = min(float(size), normal + SLACK)
         return value >= normal and self.law.tail(value, float(c)) <= alpha
@@ -106,7 +106,7 @@ class Shi:
     def pvalue(self) -> float:
         """The least level that rejects: never less than the normal p-value of T(0)."""
         sides = 1 if self.direction else 2
-        tail = float(upper_tail(_toward(self.statistic(), self.direction), self.df))
+        tail = float(upper_tail(_toward(self.value(), self.direction), self.df))
         if not tail < 0.5 or (tail < _LEAST_TAIL and self.rejects(_LEAST_TAIL)):
             return sides * tail
         low, high = np.log(max(tail, _LEAST_TAIL)), np.log(0.5)
@@ -124,7 +124,7 @@ def rejections(
     direction: int,
     df: Floats | None,
 ) -> Booleans:
-    """`Shi.rejects` for a batch. Only the close calls need the simulated law."""
+    """`Statistic.rejects` for a batch. Only the close calls need the simulated law."""
     normal, inflation = _thresholds(alpha, direction, df)
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = (lr - eigenvalues.sum(axis=-1) / 2) / np.sqrt(variance)
@@ -132,7 +132,9 @@ def rejections(
         spare = _constant_to_spare(size, normal, variance, eigenvalues)
     rejected = spare > _ample_constant(eigenvalues.shape[-1], alpha, abs(direction))
     for i in np.flatnonzero((size >= normal) & ~rejected):
-        test = Shi(lr[i], variance[i], eigenvalues[i], direction, None if df is None else df[i])
+        test = Statistic(
+            lr[i], variance[i], eigenvalues[i], direction, None if df is None else df[i]
+        )
         rejected[i] = test.rejects(alpha)
     return rejected
 

@@ -1,0 +1,68 @@
+"""A pair of fits to a batch of data sets, with the work that several tests share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from functools import cached_property
+from typing import TypeAlias, TypeVar, cast
+
+import numpy as np
+
+from nonnest.comparison.circumstances import Circumstances
+from nonnest.comparison.influence import Influence
+from nonnest.comparison.sample import FitBatch, Sampling
+
+# What a reduction keeps of each replication, by name. The batch is every array's first axis.
+Numbers: TypeAlias = dict[str, np.ndarray]
+Shared = TypeVar("Shared")
+
+# Fits whose differences have a root mean square below this are one fit, found twice.
+_SAME_FIT = 1e-7
+
+
+class Differences:
+    """`rows` (B, n) are a's log-likelihoods less b's, less `constant`. Every test has `numbers`:
+
+    n, extra_params   the sum of the weights; a's parameters less b's
+    lr, variance      the sum of the differences, and its variance
+    identical         whether the two fits agree on every row
+    df                clusters less one, if there are clusters
+    """
+
+    def __init__(
+        self,
+        a: FitBatch,
+        b: FitBatch,
+        circumstances: Circumstances | None,
+        sampling: Sampling,
+        corrections: Collection[str],
+        constant: float,
+    ) -> None:
+        self.fits, self.circumstances = (a, b), circumstances
+        self.sampling, self.corrections = sampling, corrections
+        self.rows = a.compared.llobs - b.compared.llobs
+        if constant:
+            self.rows -= constant
+        batch, n_rows = self.rows.shape
+        self.n, self.extra_params = sampling.size(n_rows), a.n_params - b.n_params
+        lr, variance = sampling.total(self.rows), sampling.variance(self.rows)
+        self.numbers: Numbers = {
+            "n": np.full(batch, self.n),
+            "extra_params": np.full(batch, self.extra_params, dtype=np.int32),
+            "lr": lr,
+            "variance": variance,
+            "identical": variance / self.n + (lr / self.n + constant) ** 2 <= _SAME_FIT**2,
+        }
+        if n_clusters := sampling.n_clusters:
+            self.numbers["df"] = np.full(batch, n_clusters - 1.0)
+        self._shared: dict[object, object] = {}
+
+    @cached_property
+    def influence(self) -> Influence:
+        return Influence(*self.fits, self.sampling)
+
+    def shared(self, work: Callable[[Differences], Shared]) -> Shared:
+        """`work(self)`, done once however many tests ask for it."""
+        if work not in self._shared:
+            self._shared[work] = work(self)
+        return cast(Shared, self._shared[work])

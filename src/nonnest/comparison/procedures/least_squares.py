@@ -1,0 +1,169 @@
+"""Masci's (2006) tests of least-squares fits: F for a nested pair, and chi-square for one."""
+
+from __future__ import annotations
+
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from nonnest._typing import Floats
+from nonnest.comparison.candidates import candidate
+from nonnest.comparison.circumstances import Circumstances, Traits
+from nonnest.comparison.differences import Differences, Numbers
+from nonnest.comparison.pair import Pair
+from nonnest.comparison.procedures.likelihood_ratio import NestedTest
+from nonnest.comparison.record import Rule
+from nonnest.comparison.results import NestedResult
+from nonnest.errors import InputError, check_count, check_share
+
+
+def f_test(
+    a: object,
+    b: object,
+    *,
+    alpha: float = 0.05,
+    n: int | None = None,
+    n_params: tuple[int, int] | None = None,
+    assume_nested: bool = False,
+) -> NestedResult:
+    """The F test of two nested least-squares fits, in either order."""
+    if isinstance(a, Real) or isinstance(b, Real):
+        bare = Circumstances((Traits("a"), Traits("b")), "unknown")
+        return F.result(_bare_numbers(a, b, n, n_params), Rule(alpha).checked(), bare)
+    if n is not None or n_params is not None:
+        raise InputError("n and n_params are for bare chi-squares. Fits know their own.")
+    pair = Pair(a, b)
+    if assume_nested:
+        pair.assume_nested()
+    return pair.run(F, Rule(alpha))
+
+
+def chi2_test(fit: object, *, df: int | None = None, alpha: float = 0.05) -> PlausibilityResult:
+    """Test whether a least-squares fit is plausible, given its points' known errors."""
+    check_share("alpha", alpha)
+    if isinstance(fit, Real):
+        chi2, degrees = _as_chi2(fit), float(check_count("df", df))
+    elif df is not None:
+        raise InputError("df is for a bare chi-square. A fit knows its own.")
+    else:
+        read = candidate(fit)
+        own, is_wls = read.fit, read.title == "statsmodels WLS"
+        if not (own and read.regression and (read.regression.errors_known or is_wls)):
+            raise InputError(
+                "chi2_test needs a least-squares fit with known errors: give Linear or Curve "
+                "sigma=. Errors estimated from the residuals make every fit look plausible."
+            )
+        if read.failure or own.df_resid <= 0:
+            raise InputError(read.failure or "The fit has no degrees of freedom left to test.")
+        chi2, degrees = own.chi2, own.df_resid
+    return PlausibilityResult(
+        test="chi2",
+        title="the chi-square test",
+        symbol="chi2({})",
+        statistic=chi2,
+        pvalue=float(special.chdtrc(degrees, chi2)),
+        alpha=alpha,
+        df=degrees,
+        critical_value=float(special.chdtri(degrees, alpha)),
+    )
+
+
+def critical_f(alpha: ArrayLike, df1: ArrayLike, df2: ArrayLike) -> Floats:
+    """The value that F(df1, df2) exceeds with chance `alpha`. Arrays broadcast into a table."""
+    try:
+        alpha, df1, df2 = np.broadcast_arrays(*(np.asarray(x, float) for x in (alpha, df1, df2)))
+    except (TypeError, ValueError):
+        raise InputError(
+            "alpha, df1 and df2 must be numbers, or arrays that broadcast. For a table, give df1 "
+            "as a column."
+        ) from None
+    if not np.all((alpha > 0) & (alpha < 1) & (df1 > 0) & (df2 > 0) & np.isfinite(df1 + df2)):
+        raise InputError("alpha must lie between 0 and 1, and df1 and df2 be positive and finite.")
+    explained = special.betainccinv(df1 / 2, df2 / 2, alpha)
+    return df2 / df1 * explained / special.betaincinv(df2 / 2, df1 / 2, alpha)
+
+
+class PlausibilityResult(NestedResult):
+    def conclusion(self, level: str) -> str:
+        verb = "is not" if self.pvalue <= self.alpha else "is"
+        return f"The fit {verb} plausible {level}, given the stated errors."
+
+
+class FTest(NestedTest):
+    """Keeps `f_chi2` (B, 2), a's and b's, and `f_df` (B, 2), the degrees of freedom."""
+
+    name, title, label, symbol = "f", "the F test", "F", "F({})"
+
+    def decides(self, circumstances: Circumstances) -> bool:
+        return circumstances.is_nested and circumstances.is_least_squares
+
+    def objection(self, circumstances: Circumstances) -> str | None:
+        if not circumstances.is_least_squares:
+            return (
+                "The F test needs two least-squares fits (Linear, Curve, OLS or WLS) with the same "
+                "errors for each point. For other nested models use lr_test."
+            )
+        return super().objection(circumstances)
+
+    def reduce(self, differences: Differences) -> Numbers:
+        assert differences.circumstances
+        a, b = differences.fits
+        has_variance = not differences.circumstances.models[0].errors_known
+        df = (
+            abs(differences.extra_params),
+            differences.n - max(a.n_params, b.n_params) + has_variance,
+        )
+        chi2 = np.array([a.chi2, b.chi2], float).T
+        return {"f_chi2": chi2, "f_df": np.full(chi2.shape, df)}
+
+    def statistics(self, numbers: Numbers, rule: Rule) -> Floats:
+        chi2, (added, left) = numbers["f_chi2"], numbers["f_df"].T
+        large, small = np.where(numbers["extra_params"] > 0, chi2.T, chi2.T[::-1])
+        with np.errstate(divide="ignore", invalid="ignore"):  # the larger may fit perfectly
+            return np.where(small <= large, 0.0, (small - large) / added / (large / left))
+
+    def tails(self, numbers: Numbers, rule: Rule) -> Floats:
+        return special.fdtrc(*numbers["f_df"].T, self.statistics(numbers, rule))
+
+    def result(self, numbers: Numbers, rule: Rule, circumstances: Circumstances) -> NestedResult:
+        added, left = numbers["f_df"][0].tolist()
+        if left <= 0:
+            raise InputError("An F test needs more points than the larger model has parameters.")
+        ignored = "The F test ignores the fits' robust covariance; the verdict of compare does not."
+        return NestedResult.extending(
+            super().result(numbers, rule, circumstances),
+            df=(int(added), int(left) if left.is_integer() else left),
+            critical_value=float(critical_f(rule.alpha, added, left)) if added else None,
+            n_clusters=None,
+            notes=(ignored,) if circumstances.is_robust else (),
+        )
+
+
+F = FTest()
+
+
+def _bare_numbers(a: object, b: object, n: int | None, n_params: tuple[int, int] | None) -> Numbers:
+    if n_params is None or np.shape(n_params) != (2,):
+        raise InputError("Bare chi-squares need n= and n_params=(a's count, b's count).")
+    first, second = (check_count("n_params", count, 0) for count in n_params)
+    chi2, n, extra = (_as_chi2(a), _as_chi2(b)), check_count("n", n), first - second
+    if not extra or max(first, second) >= n:
+        raise InputError(
+            f"An F test needs two different n_params, both below n, not {n_params} and {n}."
+        )
+    if extra * (chi2[0] - chi2[1]) > 0:
+        raise InputError(
+            "The model with more parameters has the larger chi-square, so the models are not "
+            "nested, or n_params is in the wrong order."
+        )
+    numbers = {"n": n, "extra_params": extra, "lr": 0.0, "identical": False, "f_chi2": chi2}
+    numbers["f_df"] = abs(extra), float(n - max(first, second))
+    return {name: np.array([value]) for name, value in numbers.items()}
+
+
+def _as_chi2(value: object) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise InputError(f"A chi-square must be a finite number, not negative, but got {value!r}.")
+    return float(value)
