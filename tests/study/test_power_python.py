@@ -81,7 +81,7 @@ def test_an_exception_in_a_fit_is_a_cause_of_failure():
     study = mirror(rivals=fragile, n=60, replications=30)
     expected = sum(study.data(number).x[0] > 0 for number in range(30))
     assert study.failures().set_index("model").error["fragile"] == expected > 0
-    assert list(study.to_frame().test) == ["vuong"]
+    assert list(study.to_frame().test) == ["cautious_vuong", "vuong"]
 
 
 def test_a_fault_in_own_code_shows_before_the_run():

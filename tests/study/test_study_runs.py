@@ -42,10 +42,11 @@ def start(call):
     )
 
 
-def wait_for_progress(path):
+def wait_for_progress(path, process):
     deadline = time.monotonic() + 60
     while not (path.exists() and Study.load(path).n_finished):
         assert time.monotonic() < deadline
+        assert process.poll() is None, process.stderr.read()
         time.sleep(0.02)
 
 
@@ -107,7 +108,7 @@ def test_a_killed_run_resumes(tmp_path):
     path = tmp_path / "study.ckpt"
     with start(f"mirror(n=100, replications=10**6, checkpoint={str(path)!r})") as process:
         try:
-            wait_for_progress(path)
+            wait_for_progress(path, process)
         finally:
             process.kill()
     options = {"n": 100, "replications": Study.load(path).n_finished + 500}
@@ -123,7 +124,7 @@ def test_ctrl_c_stops_soon_and_keeps_all_that_finished(tmp_path):
     )
     with start(call) as process:
         try:
-            wait_for_progress(path)
+            wait_for_progress(path, process)
             time.sleep(0.4)
             process.send_signal(signal.SIGINT)
             errors = process.communicate(timeout=3)[1]
@@ -137,7 +138,7 @@ def test_a_checkpoint_extends_and_never_shrinks(whole, tmp_path, monkeypatch):
     mirror(replications=70, checkpoint=path)
     assert_identical(whole, mirror(checkpoint=path))
     fewer = mirror(replications=30)
-    monkeypatch.delattr("nonnest.study.design.Design.run")
+    monkeypatch.delattr("nonnest.study.simulation.Simulation.run")
     assert_identical(fewer, mirror(replications=30, checkpoint=path, alpha=0.2))
     assert_identical(whole, Study.load(path))
     assert Study.load(path).to_frame().equals(whole.to_frame())
@@ -203,7 +204,7 @@ def test_a_truncated_checkpoint_is_refused_and_can_be_salvaged(whole, tmp_path):
 
 def test_other_files_are_not_overwritten(tmp_path):
     path = tmp_path / "thesis.tex"
-    for text, message in {"Chapter 1": "not a nonnest", "nonnest-study 2 0\n": "Upgrade"}.items():
+    for text, message in {"Chapter 1": "not a nonnest", "nonnest-study 3 0\n": "Upgrade"}.items():
         path.write_bytes(text.encode())
         with pytest.raises(InputError, match=message):
             mirror(checkpoint=path)
@@ -232,7 +233,7 @@ def test_writing_takes_a_bounded_share_of_a_long_run(whole, tmp_path, monkeypatc
 
     monkeypatch.setattr(checkpoint, "write", write)
     monkeypatch.setattr(time, "monotonic", lambda: clock["now"])
-    autosave = checkpoint.Autosave(tmp_path / "study.ckpt", whole.header, whole.ledger)
+    autosave = checkpoint.Autosave(tmp_path / "study.ckpt", whole.header, whole.store)
     for _ in range(100_000):
         clock["now"] += 0.1
         autosave.note_progress()
@@ -248,6 +249,7 @@ def test_the_stored_version_1_file_opens_whole():
     assert list(frame.test[:3]) == ["shi", "vuong", "clarke"]
     assert list((frame.power * frame.usable).round()) == [1, 1, 0, 9, 6, 1, 3, 0, 0, 9, 3, 2]
     assert study.to_frame(alpha=0.2, correction="none").power.sum() > frame.power.sum()
+    assert list(study.records(0)["0.extra_params"][:1]) == [2]
     assert study.estimates().bias.sum() == pytest.approx(0.412009)
     assert study.failures().failed.sum() == 1
     assert study.effort().evaluations.min() > 0

@@ -13,11 +13,12 @@ import numpy as np
 
 from nonnest._files import atomic_write
 from nonnest.errors import InputError
-from nonnest.study.ledger import Ledger
+from nonnest.study.records import RecordStore
 
 Path: TypeAlias = str | os.PathLike[str]
+Json: TypeAlias = dict[str, Any]
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"nonnest-study "
 _SEGMENT_RECORDS = 1024
 _LEAST_PAUSE_SECONDS = 1.0
@@ -25,19 +26,19 @@ _LEAST_PAUSE_SECONDS = 1.0
 _PAUSE_PER_WRITE = 20
 
 
-def write(path: Path, header: dict[str, Any], ledger: Ledger) -> None:
+def write(path: Path, header: Json, store: RecordStore) -> None:
     """Replace the file, whole or not at all."""
     segments = [
         (cell, records[start : start + _SEGMENT_RECORDS])
-        for cell, records in enumerate(map(ledger.records, range(len(ledger))))
+        for cell, records in enumerate(map(store.records, range(len(store))))
         for start in range(0, len(records), _SEGMENT_RECORDS)
     ]
     # The file may hold more replications than the latest call asked for.
-    held = [int(ledger.records(i)["replication"].max(initial=-1)) + 1 for i in range(len(ledger))]
+    held = [int(store.records(i)["replication"].max(initial=-1)) + 1 for i in range(len(store))]
     layout = {
         "replications": list(map(max, header["replications"], held)),
-        "seconds": ledger.seconds,
-        "fields": ledger.dtype.descr,
+        "seconds": store.seconds,
+        "fields": store.dtype.descr,
         "segments": [[cell, len(part), crc32(part.view(np.uint8).data)] for cell, part in segments],
     }
     line = json.dumps(header | layout, allow_nan=False).encode() + b"\n"
@@ -47,36 +48,36 @@ def write(path: Path, header: dict[str, Any], ledger: Ledger) -> None:
             stream.write(part.view(np.uint8).data)
 
 
-def read(path: Path, salvage: bool = False) -> tuple[dict[str, Any], Ledger]:
+def read(path: Path, salvage: bool = False) -> tuple[Json, RecordStore]:
     """The header and the records. `salvage` skips damaged records, which are otherwise an error."""
     name = repr(os.fspath(path))
     with open(path, "rb") as stream:
         header = _read_header(name, stream)
         dtype = np.dtype([tuple(field) for field in header.pop("fields")])
-        ledger = Ledger(len(header["design"]["cells"]), dtype)
-        ledger.add_seconds(header.pop("seconds"))
+        store = RecordStore(len(header["design"]["cells"]), dtype)
+        store.add_seconds(header.pop("seconds"))
         for cell, count, checksum in header.pop("segments"):
             raw = stream.read(count * dtype.itemsize)
             if len(raw) == count * dtype.itemsize and crc32(raw) == checksum:
-                ledger.add(cell, np.frombuffer(raw, dtype))
+                store.add(cell, np.frombuffer(raw, dtype))
             elif not salvage:
                 raise InputError(
                     f"The checkpoint {name} is truncated or damaged; it was left as it is. To keep "
                     "what is intact, run this in Python: "
                     f"nonnest.Study.load({name}, salvage=True).save({name})"
                 )
-    return header, ledger
+    return header, store
 
 
-def _read_header(name: str, stream: BinaryIO) -> dict[str, Any]:
+def _read_header(name: str, stream: BinaryIO) -> Json:
     first = stream.readline(64)
     if not _MAGIC.startswith(first[: len(_MAGIC)]):
         raise InputError(f"{name} is not a nonnest checkpoint; it was left as it is.")
     stamp = re.fullmatch(rb"(\d+) (\d+)\n", first[len(_MAGIC) :])
-    if stamp and int(stamp[1]) != VERSION:
+    if stamp and not 1 <= int(stamp[1]) <= VERSION:
         raise InputError(
             f"The checkpoint {name} has format version {int(stamp[1])}, and this release reads "
-            f"version {VERSION}. Upgrade nonnest."
+            f"up to version {VERSION}. Upgrade nonnest."
         )
     line = stream.readline()
     if not stamp or crc32(line) != int(stamp[2]):
@@ -84,14 +85,18 @@ def _read_header(name: str, stream: BinaryIO) -> dict[str, Any]:
             f"The checkpoint {name} is truncated or damaged in its header, and cannot be read. "
             "It was left as it is: restore a copy, or remove it to start again."
         )
-    return json.loads(line)
+    header = json.loads(line)
+    if int(stamp[1]) == 1:
+        for field in header["fields"]:
+            field[0] = field[0].replace(".surplus", ".extra_params")
+    return header
 
 
 class Autosave:
     """Writes a new file on entry, then now and then, and on exit. With no path it does nothing."""
 
-    def __init__(self, path: Path | None, header: dict[str, Any], ledger: Ledger) -> None:
-        self._path, self._header, self._ledger = path, header, ledger
+    def __init__(self, path: Path | None, header: Json, store: RecordStore) -> None:
+        self._path, self._header, self._store = path, header, store
         self._is_behind, self._due = False, 0.0
 
     def __enter__(self) -> None:
@@ -112,7 +117,7 @@ class Autosave:
             return
         started, self._is_behind = time.monotonic(), False
         try:
-            write(self._path, self._header, self._ledger)
+            write(self._path, self._header, self._store)
         except OSError as error:
             reason = f"Cannot write the checkpoint ({error.strerror}); any earlier one is intact"
             raise OSError(error.errno, reason, error.filename) from error

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 from scipy import special
 
 from nonnest._typing import Floats
@@ -17,7 +18,9 @@ from nonnest.errors import InputError, check_choice, suggestion
 from nonnest.special import ndtr
 
 # Each column is a NumPy array, or a pandas one if it holds categories.
-Columns: TypeAlias = dict[str, Any]
+Column: TypeAlias = Any
+Columns: TypeAlias = dict[str, Column]
+Correlation: TypeAlias = ArrayLike | Mapping[tuple[str, str], float] | None
 MAX_POISSON_MEAN = 1e6
 
 
@@ -79,18 +82,18 @@ DISTRIBUTIONS: dict[str, Callable[..., Distribution]] = {
 }
 
 
-def read_distribution(name: str, description: Any) -> Distribution:
+def read_distribution(name: str, description: object) -> Distribution:
     """From text such as "normal(0, 2)", a dict of category shares, or anything with a `ppf`."""
     try:
         if isinstance(description, str):
             return _parse(description)
         if isinstance(description, Mapping):
             return _categories(description)
-        _require(
-            hasattr(description, "ppf"),
-            'give text such as "normal(0, 1)", a dict of category shares or a SciPy distribution',
+        if hasattr(description, "ppf"):
+            return Distribution(description.ppf)
+        raise InputError(
+            'give text such as "normal(0, 1)", a dict of category shares or a SciPy distribution'
         )
-        return Distribution(description.ppf)
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError(f"Regressor {name!r}: {str(error).rstrip('.')}.") from error
 
@@ -98,7 +101,7 @@ def read_distribution(name: str, description: Any) -> Distribution:
 class JointDistribution:
     """Independent rows of named regressors. `correlation` is that of their normal scores."""
 
-    def __init__(self, descriptions: Mapping[str, Any], correlation: Any = None) -> None:
+    def __init__(self, descriptions: Mapping[str, object], correlation: Correlation = None) -> None:
         self.descriptions, self._correlation = dict(descriptions), correlation
         self.distributions = {k: read_distribution(k, d) for k, d in descriptions.items()}
         matrix = _correlation_matrix(list(descriptions), correlation)
@@ -110,7 +113,7 @@ class JointDistribution:
                 "No regressors can have this correlation: it is not positive definite."
             ) from None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return JointDistribution, (self.descriptions, self._correlation)
 
     def draw(self, rng: Generator, size: int) -> Columns:
@@ -148,7 +151,7 @@ def _number(node: ast.expr) -> float:
     return value
 
 
-def _categories(shares: Mapping[Any, float]) -> Distribution:
+def _categories(shares: Mapping[object, float]) -> Distribution:
     import pandas as pd
 
     p = np.array(list(shares.values()), float)
@@ -160,11 +163,11 @@ def _categories(shares: Mapping[Any, float]) -> Distribution:
     return _discrete(pd.Categorical(levels, levels), p.cumsum() / p.sum())
 
 
-def _discrete(values: Any, cumulative: Floats) -> Distribution:
+def _discrete(values: Column, cumulative: Floats) -> Distribution:
     return Distribution(lambda u: values.take(cumulative[:-1].searchsorted(u)))
 
 
-def _correlation_matrix(names: list[str], correlation: Any) -> Floats:
+def _correlation_matrix(names: list[str], correlation: Correlation) -> Floats:
     """From one number for every pair, a dict by pairs of names, or the whole matrix."""
     matrix = np.eye(len(names))
     if correlation is None:

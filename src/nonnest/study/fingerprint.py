@@ -7,52 +7,55 @@ So all that is numerical is reduced to a few sums, which are compared within a t
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 from zlib import crc32
 
 import numpy as np
 
 from nonnest._typing import Floats
-from nonnest.study.design import Design
-from nonnest.study.members import Compiled
-from nonnest.study.pairs import OWN
+from nonnest.estimation.specification import Specification
+from nonnest.families.outcomes import Outcomes
+from nonnest.study.checkpoint import Json
+from nonnest.study.distributions import Column
+from nonnest.study.fitters import ModelFitter
+from nonnest.study.matchups import OWN
 from nonnest.study.populations import Samples
-from nonnest.study.scripted import Scripted, Squares
-from nonnest.study.terms import vectors_of
+from nonnest.study.row_data import vectors_of
+from nonnest.study.simulation import Simulation
 
 # Data are exact to rounding; whatever has been fitted is only as exact as its optimiser.
 _TOLERANCES = {"data": 1e-10, "model structure": 1e-9, "parameters": 1e-6, "Python code": 1e-5}
 
 
 def take(
-    design: Design, params: Floats | None, pilot: Samples, trial: dict[str, np.ndarray]
+    simulation: Simulation, params: Floats | None, pilot: Samples, trial: dict[str, np.ndarray]
 ) -> dict[str, list[float]]:
-    """`trial` holds what the design made of the pilot, which shows what Python code does."""
-    truth, population = design.process.truth, design.process.population
-    members: list[Any] = list(design.members)
-    if truth and not design.fits_truth:
-        members.insert(0, truth)
-    ours = [member for member in members if isinstance(member, Compiled | Squares)]
-    data = [x for member in ours for x in vectors_of(member.terms(pilot))]
-    if not truth or len(ours) < len(members):
+    """`trial` holds what the simulation made of the pilot, which shows what Python code does."""
+    truth, population = simulation.process.truth, simulation.process.population
+    fitters = list(dict.fromkeys([truth, *simulation.fitters] if truth else simulation.fitters))
+    ours = [fitter for fitter in fitters if isinstance(fitter, ModelFitter)]
+    data = [x for fitter in ours for x in vectors_of(fitter.row_data(pilot))]
+    if not truth or len(ours) < len(fitters):
         data += pilot.columns.values()
     if (cumulative := getattr(population, "cumulative", None)) is not None:
         data.append(np.diff(cumulative, prepend=0))
-    data += [member.sigma.ravel() for member in ours if isinstance(member, Squares)]
-
+    probes = [
+        _probe(specification, fitter.model.outcomes)
+        for fitter in ours
+        if fitter.model.outcomes and (specification := getattr(fitter.model, "specification", None))
+    ]
     code = [values for name, values in trial.items() if name.endswith(OWN)]
-    if any(isinstance(member, Scripted) for member in members):
+    if len(probes) < len(fitters):
         code += [values for name, values in trial.items() if name.endswith(".lr")]
     found = {
         "data": _sums(data),
-        "model structure": _sums(_probe(m) for m in members if isinstance(m, Compiled)),
+        "model structure": _sums(probes),
         "parameters": _effects(truth, params, pilot),
         "Python code": [x for values in code for x in values.ravel()],
     }
     return {part: np.nan_to_num(numbers).tolist() for part, numbers in found.items()}
 
 
-def difference(a: dict[str, Any], b: dict[str, Any]) -> str | None:
+def difference(a: Json, b: Json) -> str | None:
     """What differs between the designs in two headers, if anything does."""
     # Only a patch release is sure to compute the same statistics.
     if a["release"].split(".")[:2] != b["release"].split(".")[:2]:
@@ -67,7 +70,7 @@ def difference(a: dict[str, Any], b: dict[str, Any]) -> str | None:
     return None
 
 
-def _sums(columns: Iterable[Any]) -> list[float]:
+def _sums(columns: Iterable[Column]) -> list[float]:
     """Each column's size, and a sum that changes with any of its values or with their order."""
     sums, wave = [], np.empty(0)
     for column in map(_as_numbers, columns):
@@ -78,26 +81,26 @@ def _sums(columns: Iterable[Any]) -> list[float]:
     return sums
 
 
-def _as_numbers(column: Any) -> Floats:
+def _as_numbers(column: Column) -> Floats:
     if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
         return np.nan_to_num(column.astype(float))
     return np.array([crc32(str(value).encode()) for value in column], float)
 
 
-def _probe(member: Compiled) -> Floats:
+def _probe(specification: Specification, outcomes: Outcomes) -> Floats:
     """The likelihood of each outcome at fixed indices, which shows the tree and its payoffs."""
-    specification, masks = member.shell.specification, member.shell.outcomes.masks
+    masks = outcomes.masks
     shape = len(specification.widths), 4 * len(masks)
     indices = np.sin(np.arange(np.prod(shape))).reshape(shape)
     indices += np.array(specification.constants)[:, None]
     return specification.family.derivatives(indices, masks.repeat(4), 0)[0]
 
 
-def _effects(truth: Any, params: Floats | None, pilot: Samples) -> list[float]:
+def _effects(truth: ModelFitter | None, params: Floats | None, pilot: Samples) -> list[float]:
     """The parameters in the units of the index, where a tolerance has a meaning."""
-    if params is None:
+    if truth is None or params is None:
         return []
-    if isinstance(truth, Squares):
+    if truth.model.outcomes is None:
         return _sums([pilot.y[0]])
-    sizes = [np.sqrt(np.square(matrix).mean(axis=0)) for matrix in truth.terms(pilot)]
+    sizes = [np.sqrt(np.square(matrix).mean(axis=0)) for matrix in truth.row_data(pilot)]
     return list(params * np.concatenate(sizes))

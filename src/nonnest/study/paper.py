@@ -6,9 +6,9 @@ import csv
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
+from nonnest.comparison.record import Rule
 from nonnest.errors import check_choice
 from nonnest.outline import Outline
-from nonnest.study.pairs import Rule
 from nonnest.study.power import power
 from nonnest.study.results import Study
 from nonnest.study.summary import summarise_replication
@@ -25,14 +25,14 @@ _OPTIONS = (*Rule._fields, "target_se", "search", "checkpoint", "resume", "shard
 class Replication(Study):
     """The paper's study, whose rows also hold the `published` power."""
 
-    def rows(self, level: float = 0.95, **rule: Any) -> list[Row]:
+    def rows(self, level: float = 0.95, **rule: object) -> list[Row]:
         figures = published()
         return [
             row | {"published": figures[row["rival"], row["n"], row["error_sd"], row["test"]]}
             for row in super().rows(level, **rule)
         ]
 
-    def summary(self, **rule: Any) -> Document:
+    def summary(self, **rule: object) -> Document:
         """Tables 1 and 2, beside the published figures."""
         return summarise_replication(self._findings(rule))
 
@@ -66,7 +66,7 @@ def replicate(
         n_jobs=n_jobs,
         **options,
     )
-    return Replication(study.header, study.ledger, study.plan)
+    return Replication(study.header, study.store, study.plan)
 
 
 def published() -> dict[tuple[str, int, float, str], float]:

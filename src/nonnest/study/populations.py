@@ -1,20 +1,25 @@
-"""Where the rows of a replication come from: a pool, distributions, or the user's function."""
+"""Where the rows of a replication come from: data, distributions, or the user's function."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from math import ceil
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from nonnest._typing import Floats, Integers
 from nonnest.errors import InputError
-from nonnest.study.distributions import Columns, JointDistribution
+from nonnest.study.distributions import Column, Columns, JointDistribution
 from nonnest.study.streams import Streams, block_size
 
+OUTCOME = "y"
 PILOT_ROWS = 4096
+
+Made = TypeVar("Made")
+# The columns of some data sets, and the rows that each picks from them, if they share columns.
+Drawn: TypeAlias = tuple[Columns, Integers | None]
 
 
 @dataclass(eq=False)
@@ -38,7 +43,7 @@ class Samples:
         n = self.shape[1]
         return slice(sample * n, (sample + 1) * n) if self.rows is None else self.rows[sample]
 
-    def shared(self, key: Hashable, make: Callable[..., Any], *arguments: Any) -> Any:
+    def shared(self, key: Hashable, make: Callable[..., Made], *arguments: object) -> Made:
         """Something that several models need, made once."""
         if key not in self._cache:
             self._cache[key] = make(*arguments)
@@ -50,7 +55,7 @@ class _Blockwise:
 
     is_blockwise = True
 
-    def regressors(self, rng: np.random.Generator, count: int, n: int, kept: slice) -> Any:
+    def regressors(self, rng: np.random.Generator, count: int, n: int, kept: slice) -> Drawn:
         """The columns and rows of the `kept` data sets among `count`."""
         raise NotImplementedError
 
@@ -70,17 +75,17 @@ class _Blockwise:
 
 
 @dataclass(frozen=True, eq=False)
-class Pool(_Blockwise):
+class ResampledRows(_Blockwise):
     """Rows resampled with replacement: evenly, or by the running total of their weights."""
 
     columns: Columns
     size: int
     cumulative: Floats | None = None
 
-    def describe(self) -> Any:
+    def describe(self) -> str:
         return f"{self.size} rows, resampled"
 
-    def regressors(self, rng: np.random.Generator, count: int, n: int, kept: slice) -> Any:
+    def regressors(self, rng: np.random.Generator, count: int, n: int, kept: slice) -> Drawn:
         if self.cumulative is None:
             return self.columns, rng.integers(self.size, size=(count, n), dtype=np.intp)[kept]
         marks = rng.random((count, n))[kept] * self.cumulative[-1]
@@ -88,33 +93,33 @@ class Pool(_Blockwise):
 
 
 @dataclass(frozen=True, eq=False)
-class Described(_Blockwise):
+class DescribedRegressors(_Blockwise):
     distribution: JointDistribution
 
-    def describe(self) -> Any:
+    def describe(self) -> list[list[str]]:
         return [
             [str(name), "".join(str(given).split()) if isinstance(given, str | dict) else "custom"]
             for name, given in self.distribution.descriptions.items()
         ]
 
-    def regressors(self, rng: np.random.Generator, count: int, n: int, kept: slice) -> Any:
+    def regressors(self, rng: np.random.Generator, count: int, n: int, kept: slice) -> Drawn:
         columns = self.distribution.draw(rng, count * n)
         return {name: x[kept.start * n : kept.stop * n] for name, x in columns.items()}, None
 
 
 @dataclass(frozen=True, eq=False)
-class UserDrawn:
+class FunctionDrawn:
     """`function(rng, n)` gives the columns of a data set. A truth also takes the grid's values.
 
     The columns that are `needed` may have no gaps.
     """
 
-    function: Callable[..., Any]
+    function: Callable[..., object]
     needed: frozenset[str]
     is_truth: bool = False
     is_blockwise = False
 
-    def describe(self) -> Any:
+    def describe(self) -> str:
         return "drawn by a function"
 
     def draw(self, seed: int, cell: Mapping[str, float], wanted: range) -> Samples:
@@ -144,10 +149,10 @@ class UserDrawn:
         return Samples(columns, uniforms)
 
 
-Population: TypeAlias = Pool | Described | UserDrawn
+Population: TypeAlias = ResampledRows | DescribedRegressors | FunctionDrawn
 
 
-def columns_of(table: Any) -> Columns:
+def columns_of(table: object) -> Columns:
     """The columns of a pandas or polars frame, with categories kept as such."""
     from nonnest.data.frames import to_pandas
 
@@ -157,7 +162,7 @@ def columns_of(table: Any) -> Columns:
     }
 
 
-def _as_columns(table: Any, n: int) -> Columns:
+def _as_columns(table: object, n: int) -> Columns:
     if isinstance(table, Mapping):
         columns = {k: x if hasattr(x, "categories") else np.asarray(x) for k, x in table.items()}
     else:
@@ -171,7 +176,7 @@ def _as_columns(table: Any, n: int) -> Columns:
     return {name: column.copy() for name, column in columns.items()}
 
 
-def _joined(parts: list[Any]) -> Any:
+def _joined(parts: list[Column]) -> Column:
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
     import pandas as pd

@@ -6,18 +6,19 @@ import os
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from math import ceil
-from typing import Any
 
 from nonnest import __version__
 from nonnest._parallel import count_workers
+from nonnest.comparison.record import Rule
 from nonnest.errors import InputError, check_choice, check_count, check_share
 from nonnest.study import fingerprint, memory
+from nonnest.study.cells import Params, read_grid, whole
 from nonnest.study.checkpoint import Autosave, Path
-from nonnest.study.entries import read_entries, read_population
-from nonnest.study.grid import read_grid, whole
-from nonnest.study.ledger import Ledger
-from nonnest.study.pairs import Rule, read_tests
-from nonnest.study.planning import Plan, make_plan
+from nonnest.study.distributions import Correlation
+from nonnest.study.given import read_models, read_population
+from nonnest.study.matchups import GivenTest, read_tests
+from nonnest.study.plan import StudyPlan, make_plan
+from nonnest.study.records import RecordStore
 from nonnest.study.results import Study
 from nonnest.study.runner import Runner
 
@@ -28,18 +29,18 @@ FIRST_ROUND, CEILING = 200, 1_000_000
 
 
 def power(
-    truth: Any,
-    rivals: Any,
+    truth: object,
+    rivals: object,
     n: int | Sequence[int],
     replications: int | None = None,
     *,
-    params: Any = None,
-    regressors: Any = None,
-    correlation: Any = None,
+    params: Params | None = None,
+    regressors: object = None,
+    correlation: Correlation = None,
     error_sd: float | Sequence[float] | None = None,
     grid: Mapping[str, Sequence[float]] | None = None,
     fit_truth: bool = True,
-    tests: Any = None,
+    tests: GivenTest | Sequence[GivenTest] | Mapping[str, GivenTest] | None = None,
     alpha: float = 0.05,
     alternative: str = "two-sided",
     correction: str = "bic",
@@ -111,12 +112,12 @@ def power(
     seed = None if seed is None else check_count("seed", seed, 0)
     part = _read_shard(shard, seed, target_se)
     rule = Rule(alpha, alternative, correction, matched).checked()
-    cells, entries = read_grid(n, error_sd, grid), read_entries(truth, rivals)
+    cells, given = read_grid(n, error_sd, grid), read_models(truth, rivals)
     largest = max(int(cell["n"]) for cell in cells)
     memory.check_rows(largest)
     plan = make_plan(
-        entries,
-        read_population(entries, regressors, correlation),
+        given,
+        read_population(given, regressors, correlation),
         cells,
         params=params,
         fit_truth=fit_truth,
@@ -126,7 +127,7 @@ def power(
         search=search,
     )
     n_records = len(cells) * len(_share(_most_needed(replications, target_se), part))
-    memory.check_rows(largest, plan.design.row_bytes, min(count_workers(n_jobs), n_records))
+    memory.check_rows(largest, plan.simulation.row_bytes, min(count_workers(n_jobs), n_records))
     memory.check_records(n_records, plan.dtype.itemsize)
 
     first = replications if target_se is None else min(replications, FIRST_ROUND)
@@ -136,13 +137,13 @@ def power(
     study = _open(plan, seed, rule, first, part, earlier)
     if checkpoint is not None and resume is not None:
         study.save(checkpoint)
-    runner = Runner(plan.design, plan.cells, study.seed, plan.pace, n_jobs, progress)
+    runner = Runner(plan.simulation, plan.cells, study.seed, plan.pace, n_jobs, progress)
     _run(study, runner, checkpoint, lambda: _next_goals(study, target_se, replications))
     return study
 
 
 def _open(
-    plan: Plan,
+    plan: StudyPlan,
     seed: int | None,
     rule: Rule,
     goal: int,
@@ -161,10 +162,10 @@ def _open(
         "replications": [goal] * len(plan.cells),
         "shard": shard,
     }
-    ledger = Ledger(len(plan.cells), plan.dtype)
+    store = RecordStore(len(plan.cells), plan.dtype)
     for name, stored in earlier.items():
         difference = fingerprint.difference(header, stored.header)
-        if stored.ledger.dtype != plan.dtype:
+        if stored.store.dtype != plan.dtype:
             difference = difference or "kept statistics"
         if shard and stored.header["shard"] not in (None, shard):
             difference = difference or "shard"
@@ -173,8 +174,8 @@ def _open(
                 f"{name} is from a different design: it differs in its {difference}. It was left "
                 "as it is. Restore the design, or name another file."
             )
-        ledger.absorb(stored.ledger)
-    return Study(header, ledger, plan)
+        store.absorb(stored.store)
+    return Study(header, store, plan)
 
 
 def _run(
@@ -182,12 +183,12 @@ def _run(
 ) -> None:
     """Run in rounds until the goals stand still. Whatever stops it, finished work is kept."""
     header = study.header
-    autosave = Autosave(path, header, study.ledger)
+    autosave = Autosave(path, header, study.store)
     try:
         with autosave:
             while True:
                 wanted = [_share(goal, header["shard"]) for goal in header["replications"]]
-                runner.fill(study.ledger, wanted, autosave.note_progress)
+                runner.fill(study.store, wanted, autosave.note_progress)
                 if (goals := next_goals()) == header["replications"]:
                     return
                 header["replications"] = goals
@@ -219,7 +220,7 @@ def _most_needed(replications: int, target_se: float | None) -> int:
     return replications if target_se is None else ceil(min(replications, (0.5 / target_se) ** 2))
 
 
-def _read_shard(shard: Any, seed: int | None, target_se: float | None) -> list[int] | None:
+def _read_shard(shard: object, seed: int | None, target_se: float | None) -> list[int] | None:
     if shard is None:
         return None
     if not isinstance(shard, tuple | list) or len(shard) != 2:

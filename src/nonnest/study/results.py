@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from os import PathLike
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from nonnest.comparison.record import Rule
 from nonnest.errors import InputError, check_choice, check_count, check_share, suggestion
 from nonnest.report.curves import plot_curves
-from nonnest.study import checkpoint, fingerprint, pairs, tallies
-from nonnest.study.ledger import Ledger
+from nonnest.report.document import Document, Reportable
+from nonnest.study import checkpoint, fingerprint, matchups, tallies
+from nonnest.study.records import RecordStore
 from nonnest.study.summary import Findings, summarise_study
 from nonnest.study.tallies import Row
 
@@ -19,8 +22,9 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from nonnest.report.document import Document
-    from nonnest.study.planning import Plan
+    from nonnest.study.plan import StudyPlan
+
+Part: TypeAlias = "Study | checkpoint.Path"
 
 # A parameter on the grid that has one of these names gets a prefix in the results.
 _TAKEN = {
@@ -30,7 +34,7 @@ _TAKEN = {
 }
 
 
-class Study:
+class Study(Reportable):
     """What `power` and `replicate` return.
 
     The statistics of every replication are kept. So the methods that take a `rule` accept
@@ -38,8 +42,10 @@ class Study:
     that of the Monte Carlo intervals. `where` picks cells, as in `n=100, error_sd=2`.
     """
 
-    def __init__(self, header: dict[str, Any], ledger: Ledger, plan: Plan | None = None) -> None:
-        self.header, self.ledger, self.plan = header, ledger, plan
+    def __init__(
+        self, header: checkpoint.Json, store: RecordStore, plan: StudyPlan | None = None
+    ) -> None:
+        self.header, self.store, self.plan = header, store, plan
 
     @classmethod
     def load(cls, path: checkpoint.Path, salvage: bool = False) -> Study:
@@ -47,19 +53,21 @@ class Study:
         return cls(*checkpoint.read(path, salvage))
 
     @classmethod
-    def merge(cls, *parts: Any) -> Study:
+    def merge(cls, *parts: Part | Sequence[Part]) -> Study:
         """Join shards: studies or checkpoint files, one by one or in a list. They may overlap."""
-        listed = chain(*(part if isinstance(part, list | tuple) else [part] for part in parts))
+        listed = chain(
+            *([part] if isinstance(part, Study | str | PathLike) else part for part in parts)
+        )
         merged = None
         for part in listed:
             study = part if isinstance(part, Study) else Study.load(part)
             if merged is None:
-                empty = Ledger(len(study.ledger), study.ledger.dtype)
+                empty = RecordStore(len(study.store), study.store.dtype)
                 merged = cls(study.header | {"shard": None}, empty, study.plan)
             if difference := fingerprint.difference(merged.header, study.header):
                 name = "A shard" if part is study else repr(str(part))
                 raise InputError(f"{name} differs from the first in its {difference}.")
-            merged.ledger.absorb(study.ledger)
+            merged.store.absorb(study.store)
             goals = merged.header["replications"], study.header["replications"]
             merged.header["replications"] = list(map(max, *goals))
         if merged is None:
@@ -68,10 +76,10 @@ class Study:
 
     def save(self, path: checkpoint.Path) -> None:
         """Write a checkpoint, which `load` opens and `power` can resume."""
-        checkpoint.write(path, self.header, self.ledger)
+        checkpoint.write(path, self.header, self.store)
 
     @property
-    def design(self) -> dict[str, Any]:
+    def design(self) -> checkpoint.Json:
         """The truth, the models, their pairs and the cells, as plain data."""
         return self.header["design"]
 
@@ -88,7 +96,7 @@ class Study:
 
     @property
     def n_finished(self) -> int:
-        return sum(len(self.records(index)) for index in range(len(self.ledger)))
+        return sum(len(self.records(index)) for index in range(len(self.store)))
 
     @property
     def n_planned(self) -> int:
@@ -101,22 +109,22 @@ class Study:
     @property
     def seconds(self) -> dict[str, float]:
         """The time spent drawing, fitting and testing, summed over workers and runs."""
-        return dict(self.ledger.seconds)
+        return dict(self.store.seconds)
 
     def records(self, cell: int) -> np.ndarray:
         """All that is kept of the cell at this position in `cells`, as a structured array."""
-        return self.ledger.records(cell, self.header["replications"][cell])
+        return self.store.records(cell, self.header["replications"][cell])
 
-    def rule(self, **changes: Any) -> pairs.Rule:
+    def rule(self, **changes: object) -> Rule:
         """The study's own rule for deciding, with any changes."""
         for name in changes:
-            check_choice("An option", name, pairs.Rule._fields)
-        rule = pairs.Rule(**self.header["rule"] | changes).checked()
+            check_choice("An option", name, Rule._fields)
+        rule = Rule(**self.header["rule"] | changes).checked()
         for pair in self.design["pairs"]:
-            pairs.check_matched(pair["tests"], rule)
+            matchups.check_matched(pair["tests"], rule)
         return rule
 
-    def rows(self, level: float = 0.95, **rule: Any) -> list[Row]:
+    def rows(self, level: float = 0.95, **rule: object) -> list[Row]:
         """The rows of `to_frame`, as dicts."""
         level, decided = check_share("level", level), self.rule(**rule)
         return [
@@ -128,7 +136,7 @@ class Study:
             )
         ]
 
-    def to_frame(self, level: float = 0.95, **rule: Any) -> pd.DataFrame:
+    def to_frame(self, level: float = 0.95, **rule: object) -> pd.DataFrame:
         """A row for each rival, cell and test.
 
         `power`, `wrong` and `neither` are shares of the usable replications, and `failed` and
@@ -150,7 +158,7 @@ class Study:
 
     def estimates(self, level: float = 0.95) -> pd.DataFrame:
         """The bias, RMSE and Wald intervals' coverage of the truth's converged fits."""
-        if "params" not in (self.ledger.dtype.names or ()):
+        if "params" not in (self.store.dtype.names or ()):
             raise InputError("The truth was not fitted in this study, so it has no estimates.")
         names, truths = self.design["truth"]["param_names"], self.header["true_params"]
         level = check_share("level", level)
@@ -159,7 +167,7 @@ class Study:
         )
 
     def sample_size(
-        self, power: float = 0.8, among: str = "usable", level: float = 0.95, **rule: Any
+        self, power: float = 0.8, among: str = "usable", level: float = 0.95, **rule: object
     ) -> pd.DataFrame:
         """The n that reaches `power`, between `n_low` and `n_high`, interpolated on the grid.
 
@@ -178,7 +186,7 @@ class Study:
             for values, curve in curves.items()
         )
 
-    def statistics(self, **rule: Any) -> pd.DataFrame:
+    def statistics(self, **rule: object) -> pd.DataFrame:
         """A row for each usable replication, rival and test: its statistic and its choice."""
         import pandas as pd
 
@@ -195,10 +203,10 @@ class Study:
         if len(found) > 1:
             example = ", ".join(f"{name}={value:g}" for name, value in self.cells[0].items())
             raise InputError(f"Say which cell the replication is from, as in {example}.")
-        process, cell = self.plan.design.process, self.plan.cells[found[0]]
+        process, cell = self.plan.simulation.process, self.plan.cells[found[0]]
         return process.frame(process.draw(self.seed, cell, range(number, number + 1)), 0)
 
-    def find_cells(self, where: dict[str, Any]) -> list[int]:
+    def find_cells(self, where: Mapping[str, object]) -> list[int]:
         """The positions of the cells that have these values."""
         cells = self.cells
         for name, value in where.items():
@@ -214,7 +222,7 @@ class Study:
         There is a panel for each rival and each other setting, unless `ax` is given. The options
         are `rival`, `test`, `level`, a `rule` and `where`. It returns the first panel's axes.
         """
-        rule = {name: options.pop(name) for name in pairs.Rule._fields if name in options}
+        rule = {name: options.pop(name) for name in Rule._fields if name in options}
         rows = self.rows(options.pop("level", 0.95), **rule)
         for name in ("rival", "test"):
             if (wanted := options.pop(name, None)) is not None:
@@ -227,26 +235,20 @@ class Study:
         rows = [row for row in rows if options.items() <= row.items()]
         return plot_curves(rows, x, [name for name in varying if name != x], ax)
 
-    def summary(self, **rule: Any) -> Document:
+    def summary(self, **rule: object) -> Document:
         """The main figures, as a table with notes."""
         return summarise_study(self._findings(rule))
 
-    def _findings(self, rule: dict[str, Any]) -> Findings:
-        rows, axes = self.rows(**rule), list(self.cells[0])
+    def _findings(self, rule: Mapping[str, object]) -> Findings:
+        rows, axes = self.rows(0.95, **rule), list(self.cells[0])
         return Findings(
             self.header, axes, self.rule(**rule), rows, self.failure_rows(), self.n_finished
         )
 
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
-
     def _by_cell(self, rows_of: Callable[[int], Iterable[Row]]) -> list[Row]:
         return [cell | row for index, cell in enumerate(self.cells) for row in rows_of(index)]
 
-    def _statistics(self, rule: pairs.Rule) -> Iterator[Row]:
+    def _statistics(self, rule: Rule) -> Iterator[Row]:
         for number, pair in enumerate(self.design["pairs"]):
             for index, cell in enumerate(self.cells):
                 records = self.records(index)
@@ -255,8 +257,8 @@ class Study:
                     test = numbers, pair["tests"], label, rule
                     yield {"rival": pair["rival"], **cell, "test": label} | {
                         "replication": records["replication"][tallies.usable(records, number)],
-                        "statistic": pairs.statistics(*test),
-                        "choice": np.take(["neither", "right", "wrong"], pairs.choices(*test)),
+                        "statistic": matchups.statistics(*test),
+                        "choice": np.take(["neither", "right", "wrong"], matchups.choices(*test)),
                     }
 
 

@@ -1,4 +1,4 @@
-"""Running the replications that a ledger lacks, in short tasks, over joblib."""
+"""Running the replications that a store lacks, in short tasks, over joblib."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from nonnest._parallel import count_workers, run_tasks
-from nonnest.study.design import Cell, Design, Finished, Task
-from nonnest.study.ledger import Ledger
 from nonnest.study.memory import reused_pages
+from nonnest.study.records import RecordStore
+from nonnest.study.simulation import Cell, Finished, Simulation, Task
 from nonnest.study.streams import block_size
 
 TASK_SECONDS = 0.1
@@ -34,7 +34,7 @@ class Pace:
 
 @dataclass(eq=False)
 class Runner:
-    design: Design
+    simulation: Simulation
     cells: Sequence[Cell]
     seed: int
     pace: Pace
@@ -42,13 +42,13 @@ class Runner:
     progress: bool | None
 
     def fill(
-        self, ledger: Ledger, wanted: Sequence[range], on_progress: Callable[[], None]
+        self, store: RecordStore, wanted: Sequence[range], on_progress: Callable[[], None]
     ) -> None:
         """Bring each cell's records up to its `wanted` replications."""
         gaps = [
             Task(index, cell, gap)
             for index, cell in enumerate(self.cells)
-            for gap in ledger.gaps(index, wanted[index])
+            for gap in store.gaps(index, wanted[index])
         ]
         if not gaps:
             return
@@ -56,19 +56,19 @@ class Runner:
         seconds = sum(self.pace.estimate(gap.cell.n) * len(gap.replications) for gap in gaps)
         crowded = workers > _MOST_THREADS and seconds > _MOST_THREADS * _PROCESS_START_SECONDS
         results = run_tasks(
-            partial(_work, self.design, self.seed),
+            partial(_work, self.simulation, self.seed),
             self._split(gaps, workers),
             n_jobs=self.n_jobs,
             total=sum(len(gap.replications) for gap in gaps),
             size=lambda finished: len(finished.records),
             progress=self.progress,
             label="Replications",
-            prefer="threads" if self.design.is_compiled and not crowded else "processes",
+            prefer="threads" if self.simulation.is_compiled and not crowded else "processes",
         )
         with closing(results):
             for index, records, spent in results:
-                ledger.add(index, records)
-                ledger.add_seconds(spent)
+                store.add(index, records)
+                store.add_seconds(spent)
                 self.pace.seconds = sum(spent.values()) / len(records)
                 self.pace.n = self.cells[index].n
                 on_progress()
@@ -91,6 +91,6 @@ class Runner:
                 start = stop
 
 
-def _work(design: Design, seed: int, task: Task) -> Finished:
+def _work(simulation: Simulation, seed: int, task: Task) -> Finished:
     with reused_pages():
-        return design.run(seed, task)
+        return simulation.run(seed, task)

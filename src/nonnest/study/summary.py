@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import isnan
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from nonnest.comparison.record import Rule
 from nonnest.report.curves import setting
 from nonnest.report.document import Document, Table
-from nonnest.study.pairs import Rule
+from nonnest.study.checkpoint import Json
 from nonnest.study.tallies import Row
 
 _CORRECTIONS = {"bic": "the Schwarz correction", "aic": "the Akaike correction", "none": "none"}
@@ -19,7 +20,7 @@ _SHARES = ("power", "mc_se", "wrong", "neither", "failed")
 class Findings(NamedTuple):
     """What a summary is written from. `axes` are the names of the grid's settings."""
 
-    header: dict[str, Any]
+    header: Json
     axes: list[str]
     rule: Rule
     rows: list[Row]
@@ -72,7 +73,7 @@ def summarise_replication(study: Findings) -> Document:
     )
 
 
-def _table(rows: list[dict[str, Any]], labels: list[str], shares: Sequence[str]) -> Table:
+def _table(rows: list[Row], labels: list[str], shares: Sequence[str]) -> Table:
     cells = [
         [setting(row[name]) for name in labels]
         + ["" if isnan(row[name]) else f"{row[name]:.3f}" for name in shares]

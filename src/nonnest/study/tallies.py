@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nonnest.study import pairs, rates
+from nonnest.comparison.record import Rule
+from nonnest.study import matchups, rates
+from nonnest.study.checkpoint import Json
 
 Row: TypeAlias = dict[str, Any]
-Description: TypeAlias = Mapping[str, Any]
 
 CHOICES = {"power": 1, "wrong": -1, "neither": 0}
 
@@ -25,17 +26,18 @@ def numbers_of(records: np.ndarray, pair: int) -> dict[str, np.ndarray]:
 
 
 def usable(records: np.ndarray, pair: int) -> np.ndarray:
-    return (records["status"][:, 0] == 0) & (records["status"][:, pair + 1] == 0)
+    is_fitted = (records["status"][:, 0] == 0) & (records["status"][:, pair + 1] == 0)
+    return is_fitted & np.isfinite(records[f"{pair}.lr"])
 
 
 def choice_rows(
-    records: np.ndarray, pair: int, kinds: Mapping[str, str], rule: pairs.Rule, level: float
+    records: np.ndarray, pair: int, test_names: Mapping[str, str], rule: Rule, level: float
 ) -> Iterator[Row]:
     """For each test, how often it chose each way: among usable replications, and among all."""
     numbers, total = numbers_of(records, pair), len(records)
     n_usable = len(numbers["lr"])
-    for label in kinds:
-        chosen = pairs.choices(numbers, kinds, label, rule) if n_usable else np.empty(0)
+    for label in test_names:
+        chosen = matchups.choices(numbers, test_names, label, rule) if n_usable else np.empty(0)
         counts = {name: int(np.count_nonzero(chosen == code)) for name, code in CHOICES.items()}
         shares = {name: (count, n_usable) for name, count in counts.items()}
         shares["failed"] = (total - n_usable, total)
@@ -49,7 +51,7 @@ def choice_rows(
         yield row
 
 
-def failure_rows(records: np.ndarray, design: Description) -> Iterator[Row]:
+def failure_rows(records: np.ndarray, design: Json) -> Iterator[Row]:
     causes = design["causes"]
     for model, status in zip(design["models"], records["status"].T, strict=True):
         counts = np.bincount(status, minlength=len(causes)).tolist()
@@ -57,7 +59,7 @@ def failure_rows(records: np.ndarray, design: Description) -> Iterator[Row]:
         yield row | {"failed": sum(counts[1:])} | dict(zip(causes[1:], counts[1:], strict=True))
 
 
-def effort_rows(records: np.ndarray, design: Description) -> Iterator[Row]:
+def effort_rows(records: np.ndarray, design: Json) -> Iterator[Row]:
     for j, model in enumerate(design["models"]):
         totals = {name: int(records[name][:, j].sum()) for name in ("evaluations", "iterations")}
         yield {"model": model["name"], "fits": len(records)} | totals
@@ -91,7 +93,7 @@ def size_row(curve: Sequence[Row], target: float, column: str) -> Row:
     sizes = [row["n"] for row in curve]
     counts = np.array([max(row["replications"], 1) for row in curve])
 
-    def crossing(name: str, margin: Any = 0.0) -> float:
+    def crossing(name: str, margin: np.ndarray | float = 0.0) -> float:
         powers = np.clip(np.nan_to_num([row[name] for row in curve]), margin, 1 - margin)
         return float(np.ceil(rates.crossing(sizes, powers, target)))
 

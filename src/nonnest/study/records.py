@@ -10,7 +10,7 @@ import numpy as np
 from nonnest.errors import InputError
 
 
-class Ledger:
+class RecordStore:
     """Structured arrays with a "replication" field, and the seconds spent on them by phase.
 
     Records may arrive in any order, or twice: a replication's number decides all of it.
@@ -36,7 +36,7 @@ class Ledger:
         for phase, spent in seconds.items():
             self.seconds[phase] += spent
 
-    def absorb(self, other: Ledger) -> None:
+    def absorb(self, other: RecordStore) -> None:
         for cell in range(len(self)):
             self.add(cell, other.records(cell))
         self.add_seconds(other.seconds)

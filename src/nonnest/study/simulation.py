@@ -1,4 +1,4 @@
-"""A study's design, and the work of running some of its replications."""
+"""Drawing, fitting and testing some of a study's replications."""
 
 from __future__ import annotations
 
@@ -14,20 +14,19 @@ from nonnest._typing import Floats
 from nonnest.data.arrays import as_codes
 from nonnest.families.outcomes import Outcomes
 from nonnest.study.distributions import Columns
-from nonnest.study.members import Fits, Member
-from nonnest.study.pairs import Pair
-from nonnest.study.populations import Population, Samples
+from nonnest.study.fitters import Fitter, ModelFitter
+from nonnest.study.matchups import Matchup
+from nonnest.study.populations import OUTCOME, Population, Samples
 from nonnest.study.streams import by_block
 
 if TYPE_CHECKING:
     import pandas as pd
 
-OUTCOME = "y"
 PHASES = ("draw", "fit", "test")
 
 
 class Cell(NamedTuple):
-    """A point of the grid: its values, the true parameters there, and each member's start."""
+    """A point of the grid: its values, the true parameters there, and each fitter's start."""
 
     values: Mapping[str, float]
     params: Floats | None
@@ -39,7 +38,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Process:
+class DataProcess:
     """How data arise. Without a `truth`, the population's own function draws the outcomes too.
 
     `outcomes` are None if y is a measurement. `responses` give, for each column that the user's
@@ -47,7 +46,7 @@ class Process:
     """
 
     population: Population
-    truth: Member | None
+    truth: ModelFitter | None
     outcomes: Outcomes | None
     responses: Columns
 
@@ -56,7 +55,12 @@ class Process:
         return self._completed(self.population.draw(seed, cell.values, wanted), cell)
 
     def pilot(self, cell: Cell) -> Samples:
-        return self._completed(self.population.pilot(cell.values), cell)
+        """One large sample. It holds every outcome, however rare, so that models can be fitted."""
+        pilot = self._completed(self.population.pilot(cell.values), cell)
+        if self.truth and self.outcomes:
+            absent = np.flatnonzero(np.bincount(pilot.y[0], minlength=len(self.outcomes.sets)) == 0)
+            pilot.y[0, : len(absent)] = absent
+        return pilot
 
     def frame(self, samples: Samples, sample: int) -> pd.DataFrame:
         import pandas as pd
@@ -68,7 +72,7 @@ class Process:
         return pd.DataFrame({name: y} | columns | spelt)
 
     def _completed(self, samples: Samples, cell: Cell) -> Samples:
-        if self.truth:
+        if self.truth and cell.params is not None:
             samples.y = self.truth.simulate(samples, cell.params, cell.values.get("error_sd", 1.0))
         else:
             y = np.asarray(samples.columns[OUTCOME])
@@ -90,12 +94,12 @@ class Finished(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
-    """All that a worker needs. The first member meets each of the others, in `pairs`."""
+class Simulation:
+    """All that a worker needs. The first fitter meets each of the others, in `matchups`."""
 
-    process: Process
-    members: tuple[Member, ...]
-    pairs: tuple[Pair, ...]
+    process: DataProcess
+    fitters: tuple[Fitter, ...]
+    matchups: tuple[Matchup, ...]
     search: bool
 
     @property
@@ -103,14 +107,14 @@ class Design:
         """Whether no Python runs between replications."""
         return (
             self.process.population.is_blockwise
-            and all(member.is_compiled for member in self.members)
-            and not any(pair.own_tests for pair in self.pairs)
+            and all(fitter.is_compiled for fitter in self.fitters)
+            and not any(matchup.own_tests for matchup in self.matchups)
         )
 
     @property
     def row_bytes(self) -> int:
         """Roughly what a worker holds for each row: its regressors, and its scores if needed."""
-        return 8 * sum(8 + m.n_params * (6 if m.derivatives else 1) for m in self.members)
+        return 8 * sum(8 + f.n_params * (6 if f.derivatives else 1) for f in self.fitters)
 
     def run(self, seed: int, task: Task) -> Finished:
         seconds, chunks = dict.fromkeys(PHASES, 0.0), []
@@ -126,28 +130,28 @@ class Design:
     def analyse(
         self, samples: Samples, cell: Cell, seconds: dict[str, float]
     ) -> dict[str, np.ndarray]:
-        """Fit every member to the samples and test every pair: what is kept, by field."""
+        """Fit every fitter to the samples and test every matchup: what is kept, by field."""
         with _timed(seconds, "fit"):
-            fits: list[Fits] = [
-                member.fit(samples, start, self.search, self.process.frame)
-                for member, start in zip(self.members, cell.starts, strict=True)
+            fits = [
+                fitter.fit(samples, start, self.search)
+                for fitter, start in zip(self.fitters, cell.starts, strict=True)
             ]
+        results = [fit.results for fit in fits]
         kept: dict[str, np.ndarray] = {
-            "status": np.array([fit.status for fit in fits], np.int8).T,
-            "evaluations": np.array([fit.evaluations for fit in fits], np.int32).T,
-            "iterations": np.array([fit.iterations for fit in fits], np.int32).T,
+            "status": np.array([each.status for each in results], np.int8).T,
+            "evaluations": np.array([each.evaluations for each in results], np.int32).T,
+            "iterations": np.array([each.iterations for each in results], np.int32).T,
         }
         if self.fits_truth:
-            kept |= {"params": fits[0].params, "bse": fits[0].bse}
+            kept |= {"params": results[0].params, "bse": results[0].bse}
         with _timed(seconds, "test"):
-            for number, (pair, rival) in enumerate(zip(self.pairs, fits[1:], strict=True)):
-                kept |= {f"{number}.{k}": v for k, v in pair.reduce(fits[0], rival).items()}
+            for number, (matchup, rival) in enumerate(zip(self.matchups, fits[1:], strict=True)):
+                kept |= {f"{number}.{k}": v for k, v in matchup.reduce(fits[0], rival).items()}
         return kept
 
     @property
     def fits_truth(self) -> bool:
-        truth = self.process.truth
-        return truth is not None and truth.name == self.members[0].name
+        return self.process.truth is self.fitters[0]
 
 
 def pack(chunks: list[dict[str, np.ndarray]]) -> np.ndarray:
