@@ -1,10 +1,11 @@
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from nonnest._typing import Floats, Integers, LeafSets
 
 MAX_INDICES: int
 MAX_LEAVES: int
+_Step: TypeAlias = tuple[str, tuple[int, ...], float | tuple[int, int] | None]
 
 class Family:
     key: Hashable
@@ -17,9 +18,16 @@ class Family:
     @staticmethod
     def crisis(link: str) -> Family: ...
     @staticmethod
-    def from_tape(
-        steps: Sequence[tuple[Any, ...]], n_indices: int, n_leaves: int, link: str
+    def from_steps(
+        steps: tuple[_Step, ...],
+        chance_steps: tuple[_Step, ...],
+        transforms: Sequence[str],
+        n_leaves: int,
+        n_responses: int,
+        link: str,
     ) -> Family: ...
+    @property
+    def steps(self) -> tuple[_Step, ...]: ...
     @property
     def link(self) -> str: ...
     @property
@@ -29,7 +37,7 @@ class Family:
     @property
     def n_leaves(self) -> int: ...
     def derivatives(
-        self, indices: Floats, leaves: LeafSets, order: int
+        self, indices: Floats, leaves: LeafSets | None, order: int, responses: Floats | None = None
     ) -> tuple[Floats, Any, Any]: ...
     def probabilities(self, indices: Floats) -> Floats: ...
     def draw(self, indices: Floats, uniforms: Floats) -> Integers: ...

@@ -21,61 +21,127 @@ TRANSFORMS = {
 # The code of each operation, and how many earlier steps it reads.
 OPERATIONS = {
     "index": (INDEX, 0),
+    "response": (RESPONSE, 0),
     "constant": (CONSTANT, 0),
+    "copy": (COPY, 1),
+    "negate": (NEGATE, 1),
     "add": (ADD, 2),
     "subtract": (SUBTRACT, 2),
     "multiply": (MULTIPLY, 2),
+    "times": (TIMES, 2),
+    "pick": (PICK, 1),
+    "pick_and_add": (PICK, 2),
+    "where": (WHERE, 3),
+    "less": (LESS, 2),
+    "less_equal": (LESS_EQUAL, 2),
+    "equal": (EQUAL, 2),
+    "divide": (DIVIDE, 2),
     "exp": (EXP, 1),
-    "rsqrt": (RSQRT, 1),
-    "cdf": (CDF, 1),
-    "move": (MOVE, 1),
+    "expm1": (EXPM1, 1),
+    "log": (LOG, 1),
+    "log1p": (LOG1P, 1),
+    "log1mexp": (LOG1MEXP, 1),
+    "logaddexp": (LOGADDEXP, 2),
+    "sqrt": (SQRT, 1),
+    "tanh": (TANH, 1),
+    "sin": (SIN, 1),
+    "cos": (COS, 1),
+    "arctan": (ARCTAN, 1),
+    "ndtr": (NORMAL_CDF, 1),
+    "expit": (LOGISTIC_CDF, 1),
+    "log_ndtr": (LOG_NORMAL_CDF, 1),
+    "log_expit": (LOG_LOGISTIC_CDF, 1),
+    "gammaln": (LOG_GAMMA, 1),
+    "stirling_error": (STIRLING_ERROR, 1),
+    "log_bivariate_cdf": (LOG_BIVARIATE_CDF, 3),
 }
+BINARY_TAPES = [["index", "pick", "log_ndtr"], ["index", "pick", "log_expit"]]
 SHAPES = {BINARY: (1, 2), SELECTION: (3, 3), CRISIS: (4, 3)}
 
 
-cdef Step read_step(step, int position, int n_indices) except *:
-    cdef Step read = Step(CONSTANT, 0, 0, 0, 0, 0)
-    read.operation, n_inputs = OPERATIONS[step[0]]
-    if read.operation == CONSTANT:
-        read.constant = step[1]
-        return read
-    read.a, read.b = step[1], step[2] if n_inputs == 2 else 0
-    if read.operation == MOVE:
-        read.first_leaves, read.second_leaves = step[2:]
-    limit = position if n_inputs else n_indices
-    if not (0 <= read.a < limit and 0 <= read.b < limit):
-        raise ValueError(f"Step {position}, {step}, reads something that does not exist yet.")
-    return read
+cdef int read_step(const Form* form, Step* steps, int position, written) except -1:
+    cdef Step* step = &steps[position]
+    cdef int j
+    name, inputs, detail = written
+    step.operation, step.n_inputs = OPERATIONS[name]
+    if len(inputs) != step.n_inputs or not all([0 <= source < position for source in inputs]):
+        raise ValueError(f"Step {position}, {written}, reads something that does not exist yet.")
+    if step.operation == PICK:
+        step.plus, step.minus = detail
+    elif step.n_inputs == 0:
+        step.number = detail
+        limit = form.n_indices if step.operation == INDEX else form.n_responses
+        if step.operation != CONSTANT and not 0 <= detail < limit:
+            raise ValueError(f"Step {position}, {written}, reads what this family does not have.")
+    step.first_index = detail if step.operation == INDEX else NO_INDEX
+    for j in range(step.n_inputs):
+        step.inputs[j] = inputs[j]
+        if not (LESS <= step.operation <= EQUAL or (step.operation == WHERE and j == 0)):
+            step.first_index = min(step.first_index, steps[step.inputs[j]].first_index)
+    return 0
+
+
+cdef void mark_uses(Tape* tape, int n_results, int n_leaves) noexcept:
+    """Work out, from the results back, what each step is needed for."""
+    cdef uint64_t leaves, absent = ~(~0ULL >> (64 - n_leaves))
+    cdef Step* step
+    cdef Step* source
+    cdef int j, position
+    for position in range(tape.n_steps - 1, -1, -1):
+        step = &tape.steps[position]
+        step.needed_at |= ~0ULL if position >= tape.n_steps - n_results else absent
+        for j in range(step.n_inputs):
+            source = &tape.steps[step.inputs[j]]
+            leaves = step.plus | step.minus if step.operation == PICK and j == 0 else ~0ULL
+            source.needed_at |= step.needed_at & leaves
+            source.feeds_curve |= step.feeds_curve or (
+                MULTIPLY <= step.operation <= TIMES or step.operation >= DIVIDE
+            )
+
+
+cdef int read_tape(Form* form, Tape* tape, steps, int n_results) except -1:
+    cdef int position, size
+    if len(steps) < n_results:
+        raise ValueError(f"This tape needs at least {n_results} steps.")
+    tape.n_steps, tape.steps = len(steps), <Step*> calloc(len(steps) + 1, sizeof(Step))
+    if tape.steps == NULL:
+        raise MemoryError()
+    # Beside the steps' own rows: ones, minus ones, and the row that a function may borrow.
+    cdef Py_ssize_t rows = rows_for_played(tape) + 3
+    for position in range(tape.n_steps):
+        read_step(form, tape.steps, position, steps[position])
+        size = tape.steps[position].n_inputs
+        # Its value and derivatives, their products with its adjoint, and its three totals.
+        rows += count_terms(size, 2) + triangle(size) + 3
+    mark_uses(tape, n_results, form.n_leaves)
+    form.tape_rows = max(form.tape_rows, rows)
+    return 0
 
 
 cdef class Family:
-    """Made by `binary`, `selection`, `crisis` or `from_tape`."""
+    """Made by `binary`, `selection` or `crisis`, or by nonnest.families.tracing."""
 
-    def __cinit__(self, Kind kind, str link, steps=(), int n_indices=0, int n_leaves=0,
-                  transforms=(), int n_responses=0):
-        self.recipe = kind, link, tuple(steps), n_indices, n_leaves, tuple(transforms), n_responses
+    def __cinit__(self, Kind kind, str link, transforms=(), steps=(), chance_steps=(),
+                  int n_leaves=0, int n_responses=0):
+        cdef int position, n_indices = len(transforms)
+        self.recipe = kind, link, tuple(transforms), steps, chance_steps, n_leaves, n_responses
         if kind != TAPE:
             n_indices, n_leaves = SHAPES[kind]
-        elif not (steps and 0 <= n_indices <= MAX_INDICES and 1 < n_leaves <= MAX_LEAVES):
-            raise ValueError(
-                f"A tape needs steps, at most {MAX_INDICES} indices and {MAX_LEAVES} leaves."
-            )
-        cdef Step* tape = <Step*> calloc(len(steps) + 1, sizeof(Step))
-        if tape == NULL:
-            raise MemoryError()
-        self.form.steps = tape
+        elif not (n_indices <= MAX_INDICES and 0 < n_leaves <= MAX_LEAVES and n_responses >= 0):
+            raise ValueError(f"A tape has at most {MAX_INDICES} indices and {MAX_LEAVES} leaves.")
         self.transforms = tuple(transforms) or ("identity",) * n_indices
         for position in range(n_indices):
             self.transform_codes[position] = TRANSFORMS[self.transforms[position]]
-        self.form = Form(
-            kind, LINKS[link], n_indices, n_leaves, len(steps), tape, &self.transform_codes[0],
-            n_responses,
-        )
-        for position in range(self.form.n_steps):
-            tape[position] = read_step(steps[position], position, n_indices)
+        self.form.kind, self.form.link = kind, LINKS[link]
+        self.form.n_indices, self.form.n_leaves = n_indices, n_leaves
+        self.form.transforms, self.form.n_responses = &self.transform_codes[0], n_responses
+        if kind == TAPE:
+            read_tape(&self.form, &self.form.likelihood, steps, 1)
+            read_tape(&self.form, &self.form.chances, chance_steps, n_leaves)
 
     def __dealloc__(self):
-        free(<void*> self.form.steps)
+        free(self.form.likelihood.steps)
+        free(self.form.chances.steps)
 
     def __reduce__(self):
         return Family, self.recipe
@@ -96,15 +162,18 @@ cdef class Family:
         return Family(CRISIS, link)
 
     @staticmethod
-    def from_tape(steps, n_indices, n_leaves, link):
-        """The family whose log-likelihood is the last of `steps`.
+    def from_steps(steps, chance_steps, transforms, n_leaves, n_responses, link):
+        """The family that plays these tapes, as nonnest.families.tape writes them.
 
-        A step names an operation and the positions of the earlier steps that it reads:
-        ("index", k), ("constant", value), ("add", a, b), ("subtract", a, b), ("multiply", a, b),
-        ("exp", a), ("rsqrt", a), ("cdf", a) or ("move", a, first_leaves, second_leaves). A move is
-        log F(a) at a leaf among second_leaves, log F(-a) among first_leaves, and otherwise zero.
+        The last of `steps` is the log-likelihood, and the last of `chance_steps` are the leaves'
+        probabilities. A step is an operation's name, the positions of its inputs, and a detail.
         """
-        return Family(TAPE, link, steps, n_indices, n_leaves)
+        return Family(TAPE, link, transforms, steps, chance_steps, n_leaves, n_responses)
+
+    @property
+    def steps(self):
+        """The steps of a traced likelihood; none for a kernel written by hand."""
+        return self.recipe[3]
 
     @property
     def key(self):
@@ -121,7 +190,8 @@ cdef class Family:
 
     @property
     def is_concave(self):
-        return self.form.kind == BINARY
+        """Whether this is a probit or a logit, which has no second peak to look for."""
+        return self.form.kind == BINARY or [step[0] for step in self.steps] in BINARY_TAPES
 
     @property
     def n_indices(self):
@@ -141,12 +211,20 @@ cdef class Family:
             raise ValueError(f"Each of the {n_rows} rows needs a non-empty set of leaves.")
         return 0
 
-    def derivatives(self, const double[:, :] indices not None, const uint64_t[:] leaves not None,
-                    int order):
-        """Log-likelihoods (n,) and, up to `order`, derivatives (K, n) and (K, K, n) in indices."""
+    def derivatives(self, const double[:, :] indices not None, const uint64_t[:] leaves,
+                    int order, const double[:, :] responses=None):
+        """Log-likelihoods (n,) and, up to `order`, derivatives (K, n) and (K, K, n) in indices.
+
+        A family with one leaf needs no `leaves`. `responses` is (n_responses, n).
+        """
         cdef Py_ssize_t n_rows = indices.shape[1], number, row, i, j, k, size = self.form.n_indices
         check_shape(&self.form, indices, order)
+        if leaves is None:
+            leaves = np.ones(n_rows if self.form.n_leaves == 1 else 0, np.uint64)
         self.check_leaves(leaves, n_rows)
+        cdef int n_responses = self.form.n_responses
+        if n_responses and np.shape(responses) != (n_responses, n_rows):
+            raise ValueError(f"This family needs responses of shape {(n_responses, n_rows)}.")
         value = np.empty(n_rows)
         first = np.empty((size if order >= 1 else 0, n_rows))
         second = np.empty((size if order >= 2 else 0, size, n_rows))
@@ -161,6 +239,8 @@ cdef class Family:
                 row, length = number * TILE, load_indices(indices, number, &tile)
                 for i in range(tile.n):
                     tile.leaves[i] = leaves[min(row + i, n_rows - 1)]
+                if n_responses:
+                    load_rows(responses, number, tile.responses)
                 kernels.evaluate(&self.form, &tile)
                 length *= sizeof(double)
                 memcpy(&values[row], tile.value, length)
@@ -215,9 +295,14 @@ cdef int check_shape(const Form* form, const double[:, :] indices, int order) ex
     return 0
 
 
+cdef inline int load_rows(const double[:, :] values, Py_ssize_t number, Row* out) noexcept nogil:
+    cdef int k, n = rows_in_tile(values.shape[1], number)
+    for k in range(values.shape[0]):
+        copy_padded(<const char*> &values[k, number * TILE], values.strides[1], n, out[k])
+    return n
+
+
 cdef int load_indices(const double[:, :] indices, Py_ssize_t number, Tile* tile) noexcept nogil:
-    cdef int k, n = rows_in_tile(indices.shape[1], number)
+    cdef int n = load_rows(indices, number, tile.index)
     tile.n = padded(n)
-    for k in range(indices.shape[0]):
-        copy_padded(<const char*> &indices[k, number * TILE], indices.strides[1], n, tile.index[k])
     return n

@@ -5,7 +5,7 @@ vectorises them. `python bench/vectorisation.py` shows at once when one no longe
 """
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport INFINITY, M_PI, NAN, ceil, exp, fabs, log, log1p, sqrt
+from libc.math cimport INFINITY, M_PI, NAN, atan, ceil, cos, exp, fabs, log, log1p, sin, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
@@ -21,6 +21,8 @@ include "kernels/bivariate_tail.pxi"
 include "kernels/bivariate.pxi"
 include "kernels/special.pxi"
 include "kernels/families.pxi"
+include "kernels/gamma.pxi"
+include "kernels/functions.pxi"
 include "kernels/tape.pxi"
 include "kernels/leaf_sets.pxi"
 include "kernels/sweep.pxi"

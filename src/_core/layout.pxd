@@ -5,7 +5,7 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from nonnest._core.steps cimport ROWS_PER_STEP, Step
+from nonnest._core.steps cimport Played, Tape
 
 cdef enum:
     LANES = 8  # Doubles in the widest vector. A tile's rows are padded to a multiple of it.
@@ -37,8 +37,10 @@ cdef struct Form:
     # A family, as the kernels see it.
     Kind kind
     Link link
-    int n_indices, n_leaves, n_steps
-    const Step* steps
+    int n_indices, n_leaves
+    Tape likelihood  # Its last step is the log-likelihood.
+    Tape chances  # Its last steps are the probabilities of the leaves.
+    int tape_rows  # The working memory that playing either can take.
     const Transform* transforms  # One for each index.
     int n_responses  # Observed numbers in a row, such as a density's y.
 
@@ -117,10 +119,14 @@ cdef inline Py_ssize_t count_terms(Py_ssize_t size, int order) noexcept nogil:
     return 1 + (size if order >= 1 else 0) + (triangle(size) if order >= 2 else 0)
 
 
+cdef inline Py_ssize_t rows_for_played(const Tape* tape) noexcept nogil:
+    return tape.n_steps * sizeof(Played) // sizeof(Row) + 1
+
+
 cdef inline Py_ssize_t rows_for_tile(const Form* form, int order) noexcept nogil:
     # Terms are held twice, since a set of leaves mixes each leaf's terms into a running total.
     cdef Py_ssize_t terms = count_terms(form.n_indices, order)
-    return 1 + form.n_indices + form.n_responses + 2 * terms + ROWS_PER_STEP * form.n_steps
+    return 1 + form.n_indices + form.n_responses + 2 * terms + form.tape_rows
 
 
 cdef inline Py_ssize_t rows_for_sweep(const Data* data, int order) noexcept nogil:

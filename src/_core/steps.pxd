@@ -5,20 +5,65 @@ from libc.stdint cimport uint64_t
 
 cdef enum Operation:
     INDEX
+    RESPONSE
     CONSTANT
+    COPY
+    NEGATE
     ADD
     SUBTRACT
     MULTIPLY
+    TIMES  # A product in which zero wins over infinity and NaN, as in 0 log 0.
+    PICK  # The first input, with a sign or a zero that the leaf decides, plus any second input.
+    WHERE
+    LESS  # Comparisons give 0 or 1.
+    LESS_EQUAL
+    EQUAL
+    DIVIDE  # From here on, the functions in kernels/functions.pxi.
     EXP
-    RSQRT
-    CDF
-    MOVE
+    EXPM1
+    LOG
+    LOG1P
+    LOG1MEXP  # log(1 - exp(x))
+    LOGADDEXP
+    SQRT
+    TANH
+    SIN
+    COS
+    ARCTAN
+    NORMAL_CDF
+    LOGISTIC_CDF
+    LOG_NORMAL_CDF
+    LOG_LOGISTIC_CDF
+    LOG_GAMMA  # From here on, those so costly that rows which do not need them are skipped.
+    STIRLING_ERROR  # log Gamma(x) less Stirling's formula.
+    LOG_BIVARIATE_CDF  # Of h, k and atanh(rho).
+
+cdef enum:
+    NO_INDEX = 1 << 30
 
 cdef struct Step:
     Operation operation
-    int a, b  # The steps that it reads. For INDEX, a is the index.
-    double constant
-    uint64_t first_leaves, second_leaves
+    int n_inputs
+    int[3] inputs  # The positions of earlier steps.
+    int first_index  # The lowest index in which the step has a derivative, or NO_INDEX.
+    bint feeds_curve  # Whether a step with second derivatives depends on it.
+    double number  # A constant, or which index or response to read.
+    uint64_t plus, minus  # For PICK, the leaves at which the sign is 1 and -1.
+    uint64_t needed_at  # The leaves whose log-likelihood depends on it; every bit for all.
 
-cdef enum:
-    ROWS_PER_STEP = 7
+cdef struct Tape:
+    int n_steps
+    Step* steps
+
+cdef struct Total:
+    # A sum of rows. While it has a single term it points to that, and needs no row of its own.
+    const double* values  # NULL for zero.
+    double* own
+
+cdef struct Played:
+    # Where to find a step's rows, for one tile. NULL stands for a row of zeros.
+    const double* value
+    const double* first[3]  # The derivatives of the value in the step's inputs.
+    const double* second[6]  # The lower triangle of the second derivatives.
+    Total adjoint  # The log-likelihood's derivative in this step.
+    Total tangent, adjoint_tangent  # The derivatives of value and adjoint in one index.

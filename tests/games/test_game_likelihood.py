@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from nonnest import Leaf, Node, Strategic
 from nonnest._core import Family
-from nonnest.games.induction import GameForm, Index, tape_family, trace
+from nonnest.games.induction import GameForm, Index, tape_family
 from nonnest.games.named_trees import find_game
 from slow_games import SlowGame, differences, random_game
 
@@ -121,8 +121,9 @@ def test_a_tree_of_the_papers_shape_gets_its_kernel():
 
 def test_the_tape_leaves_out_zeros_and_unused_steps():
     only_the_last_mover = crisis_structure()._replace(payoffs=((1, 2, Index(0)),), n_indices=1)
-    operations = sorted(step[0] for step in trace(only_the_last_mover))
-    assert operations == ["add", "constant", "index", "move", "move"]
+    operations = sorted(step[0] for step in tape_family(only_the_last_mover, "probit").steps)
+    assert set(operations) <= {"add", "constant", "index", "log_ndtr", "pick", "pick_and_add"}
+    assert operations.count("log_ndtr") == 1
 
 
 def test_models_of_one_structure_share_a_family():

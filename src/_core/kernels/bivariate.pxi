@@ -123,6 +123,16 @@ cdef void marginal_slope(
         out[i] = tail if other[i] < 0 else margin[i] - tail
 
 
+cdef void replace_infinities(
+    int n, const double* h, const double* k, double* finite_h, double* finite_k, double* odds
+) noexcept nogil:
+    """Finite stand-ins, which give the slopes' limits at an infinite h or k, and at |rho| = 1."""
+    cdef Py_ssize_t i
+    for i in range(n):
+        finite_h[i], finite_k[i] = at_most(h[i], 1e100), at_most(k[i], 1e100)
+        odds[i] = at_least(at_most(odds[i], 1e200), 1e-200)
+
+
 cdef void bivariate_slopes(
     int n, const double* h, const double* k, const double* odds, const double* log_cdf, Slopes* out
 ) noexcept nogil:

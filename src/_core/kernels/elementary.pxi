@@ -30,6 +30,12 @@ cdef inline double at_least(double x, double limit) noexcept nogil:
     return limit if limit > x else x
 
 
+cdef inline double times(double a, double b) noexcept nogil:
+    """A product in which zero wins over infinity and NaN."""
+    cdef double plain = a * b
+    return plain if (a != 0) & (b != 0) else 0
+
+
 cdef inline double reduce_exponent(double x, uint64_t* power) noexcept nogil:
     """Write exp(x) as 2^k (1 + result). The low bits of `power` hold k + 2046."""
     # Adding 1.5 * 2^52 rounds to a whole number and leaves it in the low bits.
@@ -72,6 +78,15 @@ cdef inline double vector_log(double x) noexcept nogil:
     cdef double s = f / (2 + f)
     cdef double square = s * s
     return times_log2_high(k) + (f + (s * (square * log_series(square) - f) + times_log2_low(k)))
+
+
+cdef inline double any_log(double x) noexcept nogil:
+    """log(x) for every double."""
+    cdef bint is_tiny = x < 1e-300
+    cdef double logged = vector_log(x * 18446744073709551616.0 if is_tiny else x)  # 2^64
+    logged -= 44.3614195558365 if is_tiny else 0
+    logged = logged if x < INFINITY else x
+    return logged if x > 0 else -INFINITY if x == 0 else NAN
 
 
 cdef inline double lost_in_one_plus(double x) noexcept nogil:

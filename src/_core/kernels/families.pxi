@@ -25,11 +25,7 @@ cdef void selection_family(Tile* tile) noexcept nogil:
     cdef int[TILE + LANES] selected
     cdef Row h, k, odds, sign
     cdef Row[10] terms
-    cdef Py_ssize_t i, row, n = 0
-    for i in range(tile.n // LANES):  # scalar: it builds a list
-        for row in range(LANES):
-            selected[n] = <int> (i * LANES + row)
-            n += tile.leaves[i * LANES + row] != 1
+    cdef Py_ssize_t i, row, n = list_rows(tile, 0b110, selected)
 
     # A row that was not selected is a probit's zero. The others are overwritten below.
     if tile.order >= 1:
@@ -39,9 +35,6 @@ cdef void selection_family(Tile* tile) noexcept nogil:
     binary_family(PROBIT, tile)
     if n == 0:
         return
-    for row in range(LANES):
-        selected[n + row] = selected[0]
-    n = padded(n)
     for i in range(n):  # scalar: it gathers
         row = (<volatile int*> selected)[i]
         sign[i] = <int> tile.leaves[row] - 3
@@ -58,6 +51,18 @@ cdef void selection_family(Tile* tile) noexcept nogil:
         scatter(n, selected, terms, 4, <Row*> tile.value)
     else:
         scatter(n, selected, terms, 1, <Row*> tile.value)
+
+
+cdef inline int list_rows(const Tile* tile, uint64_t leaves, int* rows) noexcept nogil:
+    """List the rows that end among `leaves`, padded with the first of them, and count them."""
+    cdef Py_ssize_t i, lane, n = 0
+    for i in range(tile.n // LANES):  # scalar: it builds a list
+        for lane in range(LANES):
+            rows[n] = <int> (i * LANES + lane)
+            n += tile.leaves[i * LANES + lane] & leaves != 0
+    for lane in range(LANES):
+        rows[n + lane] = rows[0]
+    return padded(n)
 
 
 cdef inline void scatter(int n, const int* rows, Row* terms, int count, Row* out) noexcept nogil:

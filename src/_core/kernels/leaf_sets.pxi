@@ -72,7 +72,7 @@ cdef void evaluate(const Form* form, Tile* tile) noexcept nogil:
     part.spare = place_terms(&part, form.n_indices, tile.spare)
     while True:
         for i in range(n):
-            single[i] = lowest_leaf(rest[i]) if rest[i] != 0 else 1
+            single[i] = lowest_leaf(rest[i] if rest[i] != 0 else tile.leaves[i])
         evaluate_leaves(form, &part)
         mix(form.n_indices, tile, &part, rest)
         if not drop_lowest_leaves(n, rest, rest):
@@ -86,6 +86,8 @@ cdef void chances(const Form* form, Tile* tile, Row* out) noexcept nogil:
         split_chance(form.link, n, tile.index[0], out)
     elif form.kind == CRISIS:
         crisis_chances(form.link, tile, out)
+    elif form.kind == TAPE:
+        tape_chances(form, tile, out)
     else:
         for leaf in range(form.n_leaves):
             for i in range(n):

@@ -1,6 +1,7 @@
 # The normal and logistic distribution functions F, in logs and with their derivatives.
 
 cdef struct Choice:
+    # A tape reads the first three rows as a value and its derivatives: keep their order.
     Row log_cdf, slope, curvature  # log F and its two derivatives
     Row cdf
 
@@ -22,8 +23,9 @@ cdef inline double mills_ratio(double x) noexcept nogil:
     return below / (x * below + excess_numerator(x))
 
 
-cdef void normal_cdf(int n, const double* x, double* out) noexcept nogil:
-    cdef Row density
+cdef inline void normal_cdf_and_density(
+    int n, const double* x, double* out, double* density
+) noexcept nogil:
     cdef double tail
     cdef Py_ssize_t i
     for i in range(n):
@@ -31,6 +33,11 @@ cdef void normal_cdf(int n, const double* x, double* out) noexcept nogil:
     for i in range(n):
         tail = density[i] * mills_ratio(fabs(x[i]))
         out[i] = tail if x[i] < 0 else 1 - tail
+
+
+cdef void normal_cdf(int n, const double* x, double* out) noexcept nogil:
+    cdef Row density
+    normal_cdf_and_density(n, x, out, density)
 
 
 cdef inline double log_from_tail(double x, double mills, double tail) noexcept nogil:

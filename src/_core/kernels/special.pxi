@@ -36,10 +36,8 @@ cdef void special_log_bvn_cdf_gradient(
     cdef Py_ssize_t i
     odds_of(n, inputs[2], odds)
     bivariate_log_cdf(n, inputs[0], inputs[1], odds, log_cdf)
+    replace_infinities(n, inputs[0], inputs[1], h, k, odds)
     for i in range(n):
-        # Finite stand-ins give the limits at an infinite h or k, and at rho = -1 or 1.
-        h[i], k[i] = at_most(inputs[0][i], 1e100), at_most(inputs[1][i], 1e100)
-        odds[i] = at_least(at_most(odds[i], 1e200), 1e-200)
         log_cdf[i] = log_cdf[i] if log_cdf[i] > -INFINITY else NAN
     bivariate_slopes(n, h, k, odds, log_cdf, &slopes)
     for i in range(n):

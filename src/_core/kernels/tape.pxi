@@ -1,185 +1,270 @@
-# The family of any game tree: a recorded list of steps, differentiated as it is played back.
+# The family of any traced function: a list of steps, differentiated as it is played back.
 # One reverse pass gives the gradient. A forward and a reverse pass more give each row of the
 # Hessian, and skip the steps which that row's index does not reach.
+#
+# In the chain rule zero wins over infinity and NaN. A step that a row does not use, such as the
+# other branch of a `where`, has an adjoint of zero there, and so cannot spoil a derivative.
 
-cdef struct Trace:
-    Row value
-    Row slope, curvature  # Of a step with one input, in that input.
-    Row adjoint  # The log-likelihood's derivative in this step.
-    Row tangent, adjoint_tangent  # The derivatives of value and adjoint in one index.
-    const double* by_a  # The derivatives of value in the inputs; NULL without that input.
-    const double* by_b
-    bint has_adjoint, has_tangent, has_adjoint_tangent
-    char[36] padding  # To a whole cache line, which keeps the next trace aligned.
+cdef struct Player:
+    int n
+    Played* played  # One for each step.
+    Row* free  # The next unused row.
+    const double* ones
+    const double* minus_ones
+
+
+cdef inline double* take_row(Player* player) noexcept nogil:
+    player.free += 1
+    return (player.free - 1)[0]
+
+
+cdef inline const double* product(
+    Player* player, const double* left, const double* right
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if left == player.ones or right == player.ones:
+        return right if left == player.ones else left
+    cdef double* out = take_row(player)
+    for i in range(player.n):
+        out[i] = times(left[i], right[i])
+    return out
 
 
 cdef inline void add_product(
-    int n, double* total, bint* started, const double* left, const double* right
+    Player* player, Total* total, const double* left, const double* right
 ) noexcept nogil:
+    cdef const double* before = total.values
+    cdef double* out = total.own
     cdef Py_ssize_t i
-    if started[0]:
-        for i in range(n):
-            total[i] += left[i] * right[i]
+    if before == NULL:
+        total.values = product(player, left, right)
+        if total.values != left and total.values != right:
+            total.own = <double*> total.values
+    elif out == NULL:
+        total.values = total.own = out = take_row(player)
+        for i in range(player.n):
+            out[i] = before[i] + times(left[i], right[i])
     else:
-        for i in range(n):
-            total[i] = left[i] * right[i]
-    started[0] = True
+        for i in range(player.n):
+            out[i] += times(left[i], right[i])
 
 
 cdef void play_function(
-    Link link, const Step* step, const Tile* tile, const double* a, Trace* out
+    Player* player, const Step* step, const Tile* tile, int order, const double** x, Played* own
 ) noexcept nogil:
-    cdef Row sign, x
-    cdef Choice choice
-    cdef uint64_t first = step.first_leaves, below = step.first_leaves | step.second_leaves
-    cdef Py_ssize_t i, n = tile.n
-    if step.operation == EXP:
-        for i in range(n):
-            out.value[i] = out.slope[i] = out.curvature[i] = vector_exp(a[i])
-    elif step.operation == RSQRT:
-        for i in range(n):
-            x[i] = 1 / a[i]
-            out.value[i] = sqrt(x[i])
-            out.slope[i] = -0.5 * x[i] * out.value[i]
-            out.curvature[i] = -1.5 * x[i] * out.slope[i]
-    elif step.operation == CDF:
-        choose(link, n, a, &choice)
-        for i in range(n):
-            out.value[i] = choice.cdf[i]
-            out.slope[i] = density_of(&choice, i)
-            out.curvature[i] = density_slope_of(&choice, i)
+    cdef Row* out = player.free
+    cdef Py_ssize_t j
+    if step.operation >= LOG_GAMMA and ~step.needed_at:
+        apply_where_needed(step, tile, order, x, out)
     else:
-        for i in range(n):
-            sign[i] = (-1 if tile.leaves[i] & first else 1) if tile.leaves[i] & below else 0
-            x[i] = sign[i] * a[i] if sign[i] != 0 else 0
-        choose(link, n, x, &choice)
-        for i in range(n):
-            out.value[i] = fabs(sign[i]) * choice.log_cdf[i]
-            out.slope[i] = sign[i] * choice.slope[i]
-            out.curvature[i] = fabs(sign[i]) * choice.curvature[i]
+        apply(step.operation, player.n, order, x, out)
+    player.free += count_terms(step.n_inputs, order)
+    own.value = &out[0][0]
+    for j in range(step.n_inputs if order >= 1 else 0):
+        own.first[j] = &out[1 + j][0]
+    for j in range(triangle(step.n_inputs) if order == 2 else 0):
+        own.second[j] = &out[1 + step.n_inputs + j][0]
 
 
-cdef void play(const Form* form, const Tile* tile, Trace* traces, const Row* signs) noexcept nogil:
+cdef void play_selection(
+    Player* player, const Step* step, const Tile* tile, const double** x, Played* own, double* out
+) noexcept nogil:
+    cdef double* first = take_row(player)
+    cdef double* second
+    cdef const uint64_t* leaves = tile.leaves
+    cdef const double* a = x[0]
+    cdef const double* b = x[1]
+    cdef const double* c = x[2]
+    cdef uint64_t plus = step.plus, minus = step.minus
+    cdef double taken, other
+    cdef Py_ssize_t i, n = player.n
+    if step.operation == PICK:
+        own.first[0], own.first[1] = first, player.ones
+        for i in range(n):
+            first[i] = 1 if leaves[i] & plus else -1 if leaves[i] & minus else 0
+            taken = first[i] * a[i]
+            out[i] = taken if first[i] != 0 else 0
+        for i in range(n if step.n_inputs == 2 else 0):
+            out[i] += b[i]
+    else:
+        second = take_row(player)
+        own.first[1], own.first[2] = first, second
+        for i in range(n):
+            taken, other = b[i], c[i]
+            out[i] = taken if a[i] != 0 else other
+            first[i] = 1 if a[i] != 0 else 0
+            second[i] = 1 - first[i]
+
+
+cdef void play_arithmetic(
+    Player* player, const Step* step, const double* a, const double* b, Played* own, double* out
+) noexcept nogil:
+    cdef Py_ssize_t i, n = player.n
+    if step.operation == NEGATE:
+        own.first[0] = player.minus_ones
+        for i in range(n):
+            out[i] = -a[i]
+    elif step.operation == ADD:
+        own.first[0] = own.first[1] = player.ones
+        for i in range(n):
+            out[i] = a[i] + b[i]
+    elif step.operation == SUBTRACT:
+        own.first[0], own.first[1] = player.ones, player.minus_ones
+        for i in range(n):
+            out[i] = a[i] - b[i]
+    elif step.operation == MULTIPLY:
+        own.first[0], own.first[1], own.second[1] = b, a, player.ones
+        for i in range(n):
+            out[i] = a[i] * b[i]
+    elif step.operation == TIMES:
+        own.first[0], own.first[1], own.second[1] = b, a, player.ones
+        for i in range(n):
+            out[i] = times(a[i], b[i])
+    elif step.operation == LESS:
+        for i in range(n):
+            out[i] = 1 if a[i] < b[i] else 0
+    elif step.operation == LESS_EQUAL:
+        for i in range(n):
+            out[i] = 1 if a[i] <= b[i] else 0
+    elif step.operation == EQUAL:
+        for i in range(n):
+            out[i] = 1 if a[i] == b[i] else 0
+    else:
+        fill(n, out, step.number)
+
+
+cdef Player play(const Tape* tape, const Tile* tile, int order) noexcept nogil:
+    """Every step's value, and its derivatives in its own inputs."""
+    cdef Row* signs = tile.spare + rows_for_played(tape)
+    cdef Player player = Player(tile.n, <Played*> tile.spare, signs + 2, &signs[0][0], &signs[1][0])
+    cdef const double* x[3]
     cdef const Step* step
-    cdef Trace* out
-    cdef const double* a
-    cdef const double* b
-    cdef Py_ssize_t i, s, n = tile.n
-    for s in range(form.n_steps):
-        step, out = &form.steps[s], &traces[s]
-        out.by_a = out.by_b = NULL
-        out.has_adjoint = False
+    cdef Played* own
+    cdef double* out
+    cdef Py_ssize_t j, s
+    fill(tile.n, signs[0], 1)
+    fill(tile.n, signs[1], -1)
+    memset(player.played, 0, tape.n_steps * sizeof(Played))
+    for s in range(tape.n_steps):
+        step, own = &tape.steps[s], &player.played[s]
+        for j in range(3):
+            x[j] = player.played[step.inputs[j]].value
         if step.operation == INDEX:
-            memcpy(out.value, tile.index[step.a], n * sizeof(double))
-            continue
-        a = &traces[step.a].value[0]
-        b = &traces[step.b].value[0]
-        if step.operation == CONSTANT:
-            fill(n, out.value, step.constant)
-        elif step.operation == MULTIPLY:
-            out.by_a, out.by_b = b, a
-            for i in range(n):
-                out.value[i] = a[i] * b[i]
-        elif step.operation == ADD or step.operation == SUBTRACT:
-            out.by_a = signs[0]
-            out.by_b = &signs[step.operation == SUBTRACT][0]
-            for i in range(n):
-                out.value[i] = a[i] + out.by_b[i] * b[i]
+            own.value = &tile.index[<int> step.number][0]
+        elif step.operation == RESPONSE:
+            own.value = &tile.responses[<int> step.number][0]
+        elif step.operation == COPY:
+            own.value, own.first[0] = x[0], player.ones
+        elif step.operation >= DIVIDE:
+            play_function(&player, step, tile, 0 if step.first_index == NO_INDEX else order, x, own)
         else:
-            out.by_a = &out.slope[0]
-            play_function(form.link, step, tile, a, out)
+            own.value = out = take_row(&player)
+            if step.operation == PICK or step.operation == WHERE:
+                play_selection(&player, step, tile, x, own, out)
+            else:
+                play_arithmetic(&player, step, x[0], x[1], own, out)
+    return player
 
 
-cdef void fill_adjoints(
-    const Form* form, Tile* tile, Trace* traces, const double* ones
+cdef inline void store_derivative(
+    const Tile* tile, const double* derivative, double* out
 ) noexcept nogil:
+    """An impossible row gets zeros, so that it cannot spoil a set of leaves that it is one of."""
+    cdef const double* value = tile.value
+    cdef double found
+    cdef Py_ssize_t i
+    for i in range(tile.n):
+        found = derivative[i]
+        out[i] = 0 if value[i] == -INFINITY else found
+
+
+cdef void fill_gradient(const Tape* tape, Tile* tile, Player* player) noexcept nogil:
     cdef const Step* step
-    cdef Trace* own
-    cdef Trace* source
-    cdef bint started = True
-    cdef Py_ssize_t i, s, n = tile.n
-    own = &traces[form.n_steps - 1]
-    add_product(n, own.adjoint, &own.has_adjoint, ones, ones)
-    for s in range(form.n_steps - 1, -1, -1):
-        step, own = &form.steps[s], &traces[s]
-        if not own.has_adjoint:
+    cdef Played* own
+    cdef const double* adjoint
+    cdef Py_ssize_t j, s
+    player.played[tape.n_steps - 1].adjoint.values = player.ones
+    for s in range(tape.n_steps - 1, -1, -1):
+        step, own = &tape.steps[s], &player.played[s]
+        adjoint = own.adjoint.values
+        if adjoint == NULL:
             continue
         if step.operation == INDEX:
-            add_product(n, tile.first[step.a], &started, own.adjoint, ones)
-        if own.by_a:
-            source = &traces[step.a]
-            add_product(n, source.adjoint, &source.has_adjoint, own.adjoint, own.by_a)
-        if own.by_b:
-            source = &traces[step.b]
-            add_product(n, source.adjoint, &source.has_adjoint, own.adjoint, own.by_b)
-        elif own.by_a:
-            # The Hessian's passes need only this product.
-            for i in range(n):
-                own.curvature[i] *= own.adjoint[i]
+            store_derivative(tile, adjoint, tile.first[step.first_index])
+        for j in range(step.n_inputs):
+            if own.first[j] and tape.steps[step.inputs[j]].first_index != NO_INDEX:
+                add_product(player, &player.played[step.inputs[j]].adjoint, adjoint, own.first[j])
+        # The Hessian's passes need a step's second derivatives only in this product.
+        for j in range(triangle(step.n_inputs) if tile.order == 2 else 0):
+            if own.second[j]:
+                own.second[j] = product(player, adjoint, own.second[j])
 
 
-cdef void fill_tangents(
-    const Form* form, int n, Trace* traces, int index, const double* ones
-) noexcept nogil:
+cdef void fill_tangents(const Tape* tape, Player* player, int index) noexcept nogil:
     cdef const Step* step
-    cdef Trace* own
-    cdef Py_ssize_t s
-    for s in range(form.n_steps):
-        step, own = &form.steps[s], &traces[s]
-        own.has_tangent = own.has_adjoint_tangent = False
-        if step.operation == INDEX and step.a == index:
-            add_product(n, own.tangent, &own.has_tangent, ones, ones)
-        if own.by_a and traces[step.a].has_tangent:
-            add_product(n, own.tangent, &own.has_tangent, own.by_a, traces[step.a].tangent)
-        if own.by_b and traces[step.b].has_tangent:
-            add_product(n, own.tangent, &own.has_tangent, own.by_b, traces[step.b].tangent)
-
-
-cdef inline void pass_back(int n, Trace* to, const double* a, const double* b) noexcept nogil:
-    add_product(n, to.adjoint_tangent, &to.has_adjoint_tangent, a, b)
-
-
-cdef void fill_hessian_row(
-    const Form* form, Tile* tile, Trace* traces, int index, const double* ones
-) noexcept nogil:
-    cdef const Step* step
-    cdef Trace* own
-    cdef Row* row = tile.second + triangle(index)
-    cdef bint started = True
-    cdef Py_ssize_t s, n = tile.n
-    for s in range(form.n_steps - 1, -1, -1):
-        step, own = &form.steps[s], &traces[s]
-        if own.has_adjoint_tangent:
-            if step.operation == INDEX and step.a <= index:
-                add_product(n, row[step.a], &started, own.adjoint_tangent, ones)
-            if own.by_a:
-                pass_back(n, &traces[step.a], own.adjoint_tangent, own.by_a)
-            if own.by_b:
-                pass_back(n, &traces[step.b], own.adjoint_tangent, own.by_b)
-        if not (own.has_adjoint and own.has_tangent):
+    cdef Played* own
+    cdef const double* tangent
+    cdef Py_ssize_t j, s
+    for s in range(tape.n_steps):
+        step, own = &tape.steps[s], &player.played[s]
+        own.tangent = own.adjoint_tangent = Total(NULL, NULL)
+        if step.first_index > index or not step.feeds_curve:
             continue
-        if step.operation == MULTIPLY:
-            if traces[step.b].has_tangent:
-                pass_back(n, &traces[step.a], own.adjoint, traces[step.b].tangent)
-            if traces[step.a].has_tangent:
-                pass_back(n, &traces[step.b], own.adjoint, traces[step.a].tangent)
-        elif own.by_a and not own.by_b:
-            pass_back(n, &traces[step.a], own.curvature, traces[step.a].tangent)
+        if step.operation == INDEX and step.first_index == index:
+            own.tangent.values = player.ones
+        for j in range(step.n_inputs):
+            tangent = player.played[step.inputs[j]].tangent.values
+            if tangent and own.first[j]:
+                add_product(player, &own.tangent, own.first[j], tangent)
+
+
+cdef void fill_hessian_row(const Tape* tape, Tile* tile, Player* player, int index) noexcept nogil:
+    cdef const Step* step
+    cdef Played* own
+    cdef Total* total
+    cdef const double* passed
+    cdef const double* tangent
+    cdef const double* second
+    cdef Py_ssize_t j, k, s
+    for s in range(tape.n_steps - 1, -1, -1):
+        step, own = &tape.steps[s], &player.played[s]
+        passed = own.adjoint_tangent.values
+        if step.first_index > index or own.adjoint.values == NULL:
+            continue
+        if step.operation == INDEX and passed:
+            store_derivative(tile, passed, tile.second[triangle(index) + step.first_index])
+        for j in range(step.n_inputs):
+            if tape.steps[step.inputs[j]].first_index > index:
+                continue  # It leads only to entries above the diagonal.
+            total = &player.played[step.inputs[j]].adjoint_tangent
+            if passed and own.first[j]:
+                add_product(player, total, passed, own.first[j])
+            for k in range(step.n_inputs):
+                second = own.second[triangle(max(j, k)) + min(j, k)]
+                tangent = player.played[step.inputs[k]].tangent.values
+                if second and tangent:
+                    add_product(player, total, second, tangent)
 
 
 cdef void tape_family(const Form* form, Tile* tile) noexcept nogil:
-    cdef Trace* traces = <Trace*> tile.spare
-    cdef Row[2] signs
+    cdef const Tape* tape = &form.likelihood
+    cdef Player player = play(tape, tile, tile.order)
     cdef int index
-    fill(tile.n, signs[0], 1)
-    fill(tile.n, signs[1], -1)
-    play(form, tile, traces, signs)
-    memcpy(tile.value, traces[form.n_steps - 1].value, tile.n * sizeof(double))
+    memcpy(tile.value, player.played[tape.n_steps - 1].value, tile.n * sizeof(double))
     if tile.order == 0:
         return
     memset(tile.first, 0, (count_terms(form.n_indices, tile.order) - 1) * sizeof(Row))
-    fill_adjoints(form, tile, traces, signs[0])
-    if tile.order == 2:
-        for index in range(form.n_indices):
-            fill_tangents(form, tile.n, traces, index, signs[0])
-            fill_hessian_row(form, tile, traces, index, signs[0])
+    fill_gradient(tape, tile, &player)
+    cdef Row* unused = player.free
+    for index in range(form.n_indices if tile.order == 2 else 0):
+        player.free = unused
+        fill_tangents(tape, &player, index)
+        fill_hessian_row(tape, tile, &player, index)
+
+
+cdef void tape_chances(const Form* form, const Tile* tile, Row* out) noexcept nogil:
+    cdef Player player = play(&form.chances, tile, 0)
+    cdef Played* results = player.played + form.chances.n_steps - form.n_leaves
+    cdef int leaf
+    for leaf in range(form.n_leaves):
+        memcpy(out[leaf], results[leaf].value, tile.n * sizeof(double))

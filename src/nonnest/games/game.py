@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from numbers import Integral
 from typing import NamedTuple
 
@@ -14,12 +15,11 @@ class Decision(NamedTuple):
     """A node: who moves, and the numbers of the leaves below each move."""
 
     player: int
-    first: range
-    second: range
+    sides: tuple[range, ...]
 
     @property
     def leaves(self) -> range:
-        return range(self.first.start, self.second.stop)
+        return range(self.sides[0].start, self.sides[-1].stop)
 
 
 class Slot(NamedTuple):
@@ -48,7 +48,7 @@ class Game:
         self.players = tuple(dict.fromkeys(node.player for node, _, _ in nodes))
         self.decisions = tuple(self._decision(node, start) for node, start, _ in nodes)
         moves = (
-            Move(name, mask(decision.first), mask(decision.second))
+            Move(name, *map(mask, decision.sides))
             for name, decision in zip(_move_names(nodes), self.decisions, strict=True)
         )
         self.outcomes = Outcomes(tree.leaf_names, tuple(moves))
@@ -61,7 +61,7 @@ class Game:
         self.parts = tuple(
             (decision.player, decision.leaves)
             for decision in self.decisions
-            if self._own_decisions(decision.player, decision.first.start)[0] is decision
+            if self._own_decisions(decision.player, decision.leaves.start)[0] is decision
         )
 
     def payoff_name(self, player: int, leaf: int) -> str:
@@ -83,9 +83,9 @@ class Game:
         )
 
     def _decision(self, node: Node, start: int) -> Decision:
-        middle = start + len(node.moves[0][1].leaf_names)
-        stop = start + len(node.leaf_names)
-        return Decision(self.players.index(node.player), range(start, middle), range(middle, stop))
+        ends = accumulate((len(child.leaf_names) for _, child in node.moves), initial=start)
+        sides = tuple(range(*pair) for pair in pairwise(ends))
+        return Decision(self.players.index(node.player), sides)
 
     def _own_decisions(self, player: int, leaf: int) -> list[Decision]:
         """A player's decisions on the way to a leaf, earliest first."""
@@ -94,7 +94,7 @@ class Game:
     def _slots(self, leaves: list[Leaf]) -> list[Slot]:
         heights: dict[range, int] = {}
         for decision in reversed(self.decisions):
-            below = (heights.get(side, -1) for side in (decision.first, decision.second))
+            below = (heights.get(side, -1) for side in decision.sides)
             heights[decision.leaves] = 1 + max(below)
         slots = []
         for number, leaf in enumerate(leaves):

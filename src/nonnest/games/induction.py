@@ -1,15 +1,19 @@
-"""Backward induction, recorded as the steps that the compiled core plays and differentiates."""
+"""Backward induction, as a NumPy function that the tracer turns into a compiled family."""
 
-import operator
-from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from functools import lru_cache, partial, reduce
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.special import expit, log_expit
 
 from nonnest._core import Family
-from nonnest.games.game import Decision, mask
+from nonnest._typing import Floats
+from nonnest.families.tracing import trace_choice
+from nonnest.games.game import Decision
+from nonnest.special import log_bvn_cdf, log_ndtr, ndtr
 
-Step: TypeAlias = tuple[Any, ...]
-_ARITHMETIC = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
-_N_INPUTS = {"index": 0, "constant": 0} | dict.fromkeys(_ARITHMETIC, 2)
+_Values: TypeAlias = Floats | float
 
 
 class Index(NamedTuple):
@@ -30,110 +34,66 @@ class GameForm(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def tape_family(structure: GameForm, link: str) -> Family:
+def tape_family(form: GameForm, link: str) -> Family:
     """The compiled likelihood of a game."""
-    n_leaves = len(structure.decisions) + 1
-    return Family.from_tape(trace(structure), structure.n_indices, n_leaves, link)
+    return trace_choice(partial(leaf_logs, form, link), ("identity",) * form.n_indices, link)
 
 
-def trace(structure: GameForm) -> list[Step]:
-    """The steps from a row's indices to its log-likelihood."""
-    tape = _Tape()
-    zero, one = tape.constant(0.0), tape.constant(1.0)
-    # Both are keyed by the leaves of a subtree: what a player expects from it, and the sum of
+def leaf_logs(form: GameForm, link: str, *indices: Floats) -> list[_Values]:
+    """The log-probability of each leaf."""
+    # Both are keyed by the leaves of a subtree: what each player expects from it, and the sum of
     # the squared probabilities of its leaves.
-    worth = {
-        (player, range(leaf, leaf + 1)): tape.read(payoff)
-        for player, leaf, payoff in structure.payoffs
-    }
-    squares: dict[range, int] = {}
-    total = zero
-    for decision in reversed(structure.decisions):
-        mover, *sides = decision
-        first, second = (worth.get((mover, side), zero) for side in sides)
-        side_squares = [squares.get(side, one) for side in sides]
-        lead = tape.apply("subtract", second, first)
-        if structure.private:
-            variance = tape.apply("multiply", tape.apply("add", *side_squares), tape.constant(0.5))
-            lead = tape.apply("multiply", lead, tape.rsqrt(variance))
-        if (log_scale := structure.log_scales[mover]) is not None:
-            precision = tape.record("exp", tape.negate(tape.read(log_scale)))
-            lead = tape.apply("multiply", lead, precision)
-        total = tape.apply("add", total, tape.record("move", lead, *map(mask, sides)))
+    worth: dict[range, dict[int, _Values]] = {}
+    squares: dict[range, _Values] = {}
+    for player, leaf, payoff in form.payoffs:
+        value = indices[payoff.number] if isinstance(payoff, Index) else payoff
+        worth.setdefault(range(leaf, leaf + 1), {})[player] = value
+    move_logs: dict[range, _Values] = {}
+    for decision in reversed(form.decisions):
+        mover, sides = decision
+        values = [worth.get(side, {}) for side in sides]
+        side_squares = [squares.get(side, 1.0) for side in sides]
+        precision: _Values = 1.0
+        if form.private:
+            precision = np.sqrt(2 / sum(side_squares))
+        if (log_scale := form.log_scales[mover]) is not None:
+            precision = precision * np.exp(-indices[log_scale.number])
+        logs, chances = _choose([value.get(mover, 0.0) for value in values], precision, link)
+        move_logs.update(zip(sides, logs, strict=True))
+        worth[decision.leaves] = {
+            player: _dot(chances, [value.get(player, 0.0) for value in values])
+            for player in sorted({player for value in values for player in value})
+        }
+        if form.private:
+            squares[decision.leaves] = _dot([chance * chance for chance in chances], side_squares)
+    everything = form.decisions[0].leaves
+    reach: dict[range, _Values] = {everything: 0.0}
+    for decision in form.decisions:
+        reach.update({side: reach[decision.leaves] + move_logs[side] for side in decision.sides})
+    return [reach[range(leaf, leaf + 1)] for leaf in everything]
 
+
+def _choose(
+    values: Sequence[_Values], precision: _Values, link: str
+) -> tuple[list[_Values], list[_Values]]:
+    """The log-probabilities and probabilities of moves with these expected payoffs."""
+    if len(values) == 2:
+        lead = (values[1] - values[0]) * precision
+        log_cdf, cdf = (log_ndtr, ndtr) if link == "probit" else (log_expit, expit)
         # 1 - F(lead) would lose a small probability, which a large payoff can make count.
-        chances = [tape.record("cdf", tape.negate(lead)), tape.record("cdf", lead)]
-        for player in range(len(structure.log_scales)):
-            values = [worth.get((player, side), zero) for side in sides]
-            worth[player, decision.leaves] = tape.dot(chances, values)
-        squared = [tape.apply("multiply", chance, chance) for chance in chances]
-        squares[decision.leaves] = tape.dot(squared, side_squares)
-    return tape.needed_for(total)
+        return [log_cdf(-lead), log_cdf(lead)], [cdf(-lead), cdf(lead)]
+    if link == "logit":
+        leads = [0.0, *((value - values[0]) * precision for value in values[1:])]
+        total = reduce(np.logaddexp, leads)
+        logs = [lead - total for lead in leads]
+    else:
+        # A move's leads over the two others share its own error, and so are correlated by 1/2.
+        logs = [
+            log_bvn_cdf((own - values[j - 1]) * precision, (own - values[j - 2]) * precision, 0.5)
+            for j, own in enumerate(values)
+        ]
+    return logs, [np.exp(log) for log in logs]
 
 
-class _Tape:
-    """Records each distinct step once, and none whose result is known. Values are positions."""
-
-    def __init__(self) -> None:
-        self._steps: list[Step] = []
-        self._positions: dict[Step, int] = {}
-
-    def record(self, *step: Any) -> int:
-        if step not in self._positions:
-            self._positions[step] = len(self._steps)
-            self._steps.append(step)
-        return self._positions[step]
-
-    def constant(self, value: float) -> int:
-        return self.record("constant", value)
-
-    def read(self, source: Index | float) -> int:
-        return self.record("index", *source) if isinstance(source, Index) else self.constant(source)
-
-    def apply(self, operation: str, a: int, b: int) -> int:
-        left, right = self._known(a), self._known(b)
-        if left is not None and right is not None:
-            return self.constant(_ARITHMETIC[operation](left, right))
-        if left is not None and operation != "subtract":
-            a, b, right = b, a, left
-        if right == (1 if operation == "multiply" else 0):
-            return a
-        if right == 0:
-            return b
-        return self.record(operation, a, b)
-
-    def negate(self, a: int) -> int:
-        operation, *inputs = self._steps[a]
-        if operation == "subtract":
-            return self.apply("subtract", *reversed(inputs))
-        return self.apply("subtract", self.constant(0.0), a)
-
-    def rsqrt(self, a: int) -> int:
-        known = self._known(a)
-        return self.record("rsqrt", a) if known is None else self.constant(known**-0.5)
-
-    def dot(self, left: list[int], right: list[int]) -> int:
-        products = (self.apply("multiply", a, b) for a, b in zip(left, right, strict=True))
-        return self.apply("add", *products)
-
-    def needed_for(self, result: int) -> list[Step]:
-        """The steps that `result` depends on, renumbered, with its own last."""
-        needed = {result}
-        for position in range(result, -1, -1):
-            if position in needed:
-                needed.update(_inputs(self._steps[position]))
-        numbers = {position: number for number, position in enumerate(sorted(needed))}
-        steps = []
-        for position in numbers:
-            step = self._steps[position]
-            inputs = [numbers[source] for source in _inputs(step)]
-            steps.append((step[0], *inputs, *step[1 + len(inputs) :]))
-        return steps
-
-    def _known(self, position: int) -> float | None:
-        step = self._steps[position]
-        return step[1] if step[0] == "constant" else None
-
-
-def _inputs(step: Step) -> Step:
-    return step[1 : 1 + _N_INPUTS.get(step[0], 1)]
+def _dot(left: Sequence[_Values], right: Sequence[_Values]) -> _Values:
+    return reduce(np.add, [a * b for a, b in zip(left, right, strict=True)])

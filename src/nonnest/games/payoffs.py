@@ -14,7 +14,7 @@ from nonnest.games.induction import GameForm, Index, tape_family
 from nonnest.games.tree import as_number
 
 # The paper's game has a kernel of its own, which reads these payoffs: (player, leaf).
-_CRISIS_DECISIONS = (Decision(0, range(1), range(1, 3)), Decision(1, range(1, 2), range(2, 3)))
+_CRISIS_DECISIONS = (Decision(0, (range(1), range(1, 3))), Decision(1, (range(1, 2), range(2, 3))))
 _CRISIS_PAYOFFS = ((0, 0), (0, 1), (0, 2), (1, 2))
 
 

@@ -1,0 +1,155 @@
+"""The ufuncs that a traced function may call, each written in the operations of the core."""
+
+from collections.abc import Callable
+from math import inf, log, pi, sqrt
+
+from nonnest.families import logarithms
+from nonnest.families.expressions import Expression, where
+
+_LOG_ROOT_TWO_PI = log(2 * pi) / 2
+_LARGEST_WHOLE_POWER = 2**31
+
+
+def _operation(name: str) -> Callable[..., Expression]:
+    return lambda x, *others: x.apply(name, *others)
+
+
+def _subtract(a: Expression, b: Expression) -> Expression:
+    return logarithms.add(a, -b)
+
+
+def _power(base: Expression, exponent: Expression) -> Expression:
+    power = exponent.constant
+    if power is not None and abs(power) < _LARGEST_WHOLE_POWER and (2 * power).is_integer():
+        if power < 0:
+            return 1 / _power(base, -exponent)
+        result = base.apply("sqrt") if power % 1 else base.graph.take(1)
+        for bit in reversed(f"{int(power):b}"):
+            result, base = result * base if bit == "1" else result, base * base
+        return result
+    if (base.constant or 0) < 0:  # As in (-1) ** y, which needs whole exponents.
+        return (exponent * pi).apply("cos") * _power(-base, exponent)
+    return _xlogy(exponent, base).apply("exp")
+
+
+def _xlogy(x: Expression, y: Expression) -> Expression:
+    return _times(x, logarithms.log(y))
+
+
+def _times(a: Expression, b: Expression) -> Expression:
+    return a * b if a.constant is not None or b.constant is not None else a.apply("times", b)
+
+
+def _absolute(x: Expression) -> Expression:
+    return x if x.is_positive else where(x.apply("less", 0), -x, x)
+
+
+def _maximum(a: Expression, b: Expression) -> Expression:
+    # A comparison with NaN is false, and either input's NaN must come through.
+    return where(b.apply("equal", b), where(a.apply("less", b), b, a), b)
+
+
+def _minimum(a: Expression, b: Expression) -> Expression:
+    return where(b.apply("equal", b), where(b.apply("less", a), b, a), b)
+
+
+def _truth(x: Expression) -> Expression:
+    return where(x, 1, 0)
+
+
+def _arctanh(x: Expression) -> Expression:
+    sign, body = x.split_sign()
+    if body.operation == "tanh":
+        return body.inputs[0].signed(sign)
+    return (body.apply("log1p") - (-body).apply("log1p")).signed(sign) * 0.5
+
+
+def _arcsinh(x: Expression) -> Expression:
+    size = _absolute(x)
+    value = (size + size * (size / (1 + (1 + x * x).apply("sqrt")))).apply("log1p")
+    return where(x.apply("less", 0), -value, value)
+
+
+def _betaln(a: Expression, b: Expression) -> Expression:
+    return a.apply("gammaln") - _subtract((a + b).apply("gammaln"), b.apply("gammaln"))
+
+
+def _log_bvn_cdf(h: Expression, k: Expression, rho: Expression) -> Expression:
+    if rho.constant == 0:
+        return h.apply("log_ndtr") + k.apply("log_ndtr")
+    return h.apply("log_bivariate_cdf", k, _arctanh(rho))
+
+
+def _log_bvn_cdf_gradient(h: Expression, k: Expression, rho: Expression) -> tuple[Expression, ...]:
+    offset = _log_bvn_cdf(h, k, rho) + _LOG_ROOT_TWO_PI
+    spread = ((1 - rho) * (1 + rho)).apply("sqrt")
+    k_given_h, h_given_k = (k - rho * h) / spread, (h - rho * k) / spread
+    log_corner = -0.5 * (h * h + k_given_h * k_given_h) - offset - _LOG_ROOT_TWO_PI
+    return (
+        (k_given_h.apply("log_ndtr") - 0.5 * h * h - offset).apply("exp"),
+        (h_given_k.apply("log_ndtr") - 0.5 * k * k - offset).apply("exp"),
+        log_corner.apply("exp") / spread,
+    )
+
+
+_DIRECT = "exp expm1 sqrt tanh sin cos arctan ndtr log_ndtr expit log_expit gammaln"
+
+# Both tables go by the ufunc's name, so SciPy's ndtr and nonnest's are one entry.
+NUMERIC: dict[str, Callable[..., Expression | tuple[Expression, ...]]] = {
+    **{name: _operation(name) for name in _DIRECT.split()},
+    "positive": lambda x: x,
+    "negative": Expression.__neg__,
+    "add": logarithms.add,
+    "subtract": _subtract,
+    "multiply": Expression.__mul__,
+    "divide": Expression.__truediv__,
+    "reciprocal": lambda x: 1 / x,
+    "square": lambda x: x * x,
+    "power": _power,
+    "float_power": _power,
+    "hypot": lambda a, b: (a * a + b * b).apply("sqrt"),
+    "absolute": _absolute,
+    "fabs": _absolute,
+    "sign": lambda x: (-x).apply("less", 0) - x.apply("less", 0),
+    "maximum": _maximum,
+    "minimum": _minimum,
+    "log": logarithms.log,
+    "log2": lambda x: logarithms.log(x) / log(2),
+    "log10": lambda x: logarithms.log(x) / log(10),
+    "log1p": logarithms.log1p,
+    "logaddexp": logarithms.logaddexp,
+    "sinh": lambda x: (x.apply("expm1") - (-x).apply("expm1")) * 0.5,
+    "cosh": lambda x: (x.apply("exp") + (-x).apply("exp")) * 0.5,
+    "arctanh": _arctanh,
+    "arcsinh": _arcsinh,
+    "logit": lambda x: logarithms.log(x) - logarithms.log1p(-x),
+    "erf": lambda x: 2 * (x * sqrt(2)).apply("ndtr") - 1,
+    "erfc": lambda x: 2 * (x * -sqrt(2)).apply("ndtr"),
+    "xlogy": _xlogy,
+    "xlog1py": lambda x, y: _times(x, logarithms.log1p(y)),
+    "betaln": _betaln,
+    "bvn_cdf": lambda h, k, rho: _log_bvn_cdf(h, k, rho).apply("exp"),
+    "log_bvn_cdf": _log_bvn_cdf,
+    "log_bvn_cdf_gradient": _log_bvn_cdf_gradient,
+}
+LOGICAL: dict[str, Callable[..., Expression]] = {
+    **{name: _operation(name) for name in ("less", "less_equal", "equal")},
+    "greater": lambda a, b: b.apply("less", a),
+    "greater_equal": lambda a, b: b.apply("less_equal", a),
+    "not_equal": lambda a, b: 1 - a.apply("equal", b),
+    "logical_not": lambda x: x.apply("equal", 0),
+    "logical_and": lambda a, b: where(a, _truth(b), 0),
+    "logical_or": lambda a, b: where(a, 1, _truth(b)),
+    "logical_xor": lambda a, b: 1 - _truth(a).apply("equal", _truth(b)),
+    "isnan": lambda x: 1 - x.apply("equal", x),
+    "isfinite": lambda x: _absolute(x).apply("less", inf),
+}
+# What NumPy takes these to mean when every input is true or false.
+ON_BOOLEANS = {
+    "invert": "logical_not",
+    "bitwise_and": "logical_and",
+    "bitwise_or": "logical_or",
+    "bitwise_xor": "logical_xor",
+    "add": "logical_or",
+    "multiply": "logical_and",
+}

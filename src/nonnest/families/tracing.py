@@ -1,0 +1,226 @@
+"""Turn a NumPy function of a row's indices into a family, by calling it once on stand-ins."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from nonnest._core import Family
+from nonnest._core.family import MAX_INDICES, MAX_LEAVES
+from nonnest.errors import InputError
+from nonnest.families.expressions import Expression, Graph, where
+from nonnest.families.functions import LOGICAL, NUMERIC, ON_BOOLEANS
+from nonnest.families.tape import write_family
+from nonnest.families.transforms import TRANSFORMS
+
+_SUPPORTED = (
+    "Use arithmetic, comparisons with np.where, and the ufuncs "
+    "exp, expm1, log, log1p, logaddexp, sqrt, tanh, abs, maximum, minimum, ndtr, log_ndtr, "
+    "expit, log_expit, gammaln, bvn_cdf and log_bvn_cdf. docs/own-models.md lists a few more."
+)
+
+
+def trace_choice(
+    function: Callable[..., object], transforms: Sequence[str], link: str = "probit"
+) -> Family:
+    """The family whose leaves have the log-probabilities that `function` returns.
+
+    It gets a parameter for each of `transforms`. `link` is only reported, never applied.
+    """
+    return trace_named_choice(function, transforms, link)[0]
+
+
+def trace_named_choice(
+    function: Callable[..., object], transforms: Sequence[str], link: str = "probit"
+) -> tuple[Family, list[object] | None]:
+    """As `trace_choice`, with the keys if the function returns a dict."""
+    graph = Graph()
+    with np.errstate(all="ignore"):
+        returned = _call(function, graph, 0, transforms)
+        values = list(returned.values()) if isinstance(returned, Mapping) else returned
+        if not isinstance(values, list | tuple | np.ndarray) or np.ndim(values) != 1:
+            raise InputError(
+                f"{_name(function)} must return a list or a dict, with the log-probability of "
+                "each outcome."
+            )
+        if not 2 <= len(values) <= MAX_LEAVES:
+            raise InputError(
+                f"A choice has from 2 to {MAX_LEAVES} outcomes, but {_name(function)} returns "
+                f"{len(values)}."
+            )
+        family = write_family([_result(function, graph, x) for x in values], transforms, 0, link)
+    return family, list(returned) if isinstance(returned, Mapping) else None
+
+
+def trace_density(
+    function: Callable[..., object], transforms: Sequence[str], n_responses: int = 1
+) -> Family:
+    """The family of one leaf whose value is `function` of the responses and then the parameters."""
+    graph = Graph()
+    with np.errstate(all="ignore"):
+        value = _result(function, graph, _call(function, graph, n_responses, transforms))
+        return write_family([value], transforms, n_responses, "probit")
+
+
+def constrain(indices: Iterable[np.ndarray], transforms: Sequence[str]) -> list[np.ndarray]:
+    """The arguments that a model's function gets for these indices, arrays or stand-ins."""
+    parameters: list[np.ndarray] = []
+    for index, name in zip(indices, transforms, strict=True):
+        value = TRANSFORMS[name].to_param(index)
+        parameters.append(parameters[-1] + value if TRANSFORMS[name].relative else value)
+    return parameters
+
+
+class Traced(NDArrayOperatorsMixin):
+    """Stands in for an array with a number for each row, and records what is done to it."""
+
+    def __init__(self, expression: Expression, is_boolean: bool = False) -> None:
+        self._expression, self._is_boolean = expression, is_boolean
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: object, **options: object
+    ) -> Traced | tuple[Traced, ...]:
+        name = ufunc.__name__
+        if method != "__call__":
+            raise InputError(f"{name}.{method} combines rows, but each row must stand alone.")
+        if options:
+            raise InputError(f"{name} cannot take {next(iter(options))}= in a model's function.")
+        if name in ON_BOOLEANS and all(map(_is_boolean, inputs)):
+            name = ON_BOOLEANS[name]
+        if name not in NUMERIC and name not in LOGICAL:
+            raise InputError(f"{name} is not supported. {_SUPPORTED}")
+        result = (NUMERIC.get(name) or LOGICAL[name])(*map(self._take, inputs))
+        if isinstance(result, tuple):
+            return tuple(map(Traced, result))
+        return Traced(result, name in LOGICAL)
+
+    def __array_function__(
+        self,
+        function: Callable[..., object],
+        types: object,
+        args: Sequence[object],
+        kwargs: Mapping[str, object],
+    ) -> object:
+        if function is np.where and len(args) == 3:
+            return Traced(where(*map(self._take, args)), all(map(_is_boolean, args[1:])))
+        if function not in _ARRAY_FUNCTIONS:
+            raise InputError(f"np.{function.__name__} is not supported. {_SUPPORTED}")
+        return _ARRAY_FUNCTIONS[function](*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Callable[[], object]:
+        # On an array of objects, such as np.exp([a, b]) makes, NumPy looks for a method.
+        if name in NUMERIC and hasattr(np, name):
+            return partial(getattr(np, name), self)
+        raise AttributeError(f"The arguments stand for any number of rows, and have no .{name}")
+
+    def __bool__(self) -> NoReturn:
+        raise InputError(
+            "Python's `if`, `and`, `or`, `not`, `min` and `max` need one answer, but each row has "
+            "its own. Use np.where(condition, a, b), &, |, ~, np.minimum and np.maximum."
+        )
+
+    def __float__(self) -> NoReturn:
+        raise InputError(
+            "float() and the math module need one number, but each row has its own. Use NumPy's "
+            "functions, such as np.exp in place of math.exp."
+        )
+
+    def _rebind(self, other: object) -> Traced:
+        """Makes `x += y` mean `x = x + y`."""
+        return NotImplemented
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = __iand__ = __ior__ = _rebind
+
+    def astype(self, dtype: type) -> Traced:
+        if np.dtype(dtype).kind != "f" and not (self._is_boolean and np.dtype(dtype).kind == "i"):
+            raise InputError(f"astype({np.dtype(dtype)}) would round. {_SUPPORTED}")
+        return Traced(self._expression)
+
+    def _take(self, x: object) -> Expression:
+        return _as_expression(self._expression.graph, x)
+
+
+def _clip(x: np.ndarray, low: float | None = None, high: float | None = None) -> np.ndarray:
+    x = x if low is None else np.maximum(x, low)
+    return x if high is None else np.minimum(x, high)
+
+
+def _select(
+    conditions: Sequence[np.ndarray], choices: Sequence[np.ndarray], default: np.ndarray | float = 0
+) -> object:
+    for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
+        default = np.where(condition, choice, default)
+    return default
+
+
+_ARRAY_FUNCTIONS: dict[Callable[..., object], Callable[..., object]] = {
+    np.clip: _clip,
+    np.select: _select,
+    np.stack: lambda parts: np.fromiter(parts, object),
+    np.zeros_like: lambda _, dtype=None: 0.0,
+    np.ones_like: lambda _, dtype=None: 1.0,
+    np.full_like: lambda _, fill_value, dtype=None: fill_value,
+}
+
+
+def _is_boolean(x: object) -> bool:
+    return x._is_boolean if isinstance(x, Traced) else isinstance(x, bool | np.bool_)
+
+
+def _as_expression(graph: Graph, x: object) -> Expression:
+    if isinstance(x, Traced) and x._expression.graph is graph:
+        return x._expression
+    given = np.asarray(x)
+    if given.ndim == 0 and given.dtype.kind in "biuf":
+        return graph.take(float(given))
+    raise InputError(
+        f"A {type(x).__name__} stands where a number or a function of the arguments belongs. "
+        "Data come in only through the arguments; loop over a list of constants one at a time."
+    )
+
+
+def _result(function: Callable[..., object], graph: Graph, value: object) -> Expression:
+    try:
+        return _as_expression(graph, value)
+    except InputError:
+        raise InputError(
+            f"{_name(function)} must return a number for each row, not a {type(value).__name__}."
+        ) from None
+
+
+def _call(
+    function: Callable[..., object], graph: Graph, n_responses: int, transforms: Sequence[str]
+) -> object:
+    if len(transforms) > MAX_INDICES:
+        raise InputError(f"A model has at most {MAX_INDICES} equations, not {len(transforms)}.")
+    responses, indices = (
+        [Traced(graph.record(source, detail=k)) for k in range(count)]
+        for source, count in (("response", n_responses), ("index", len(transforms)))
+    )
+    try:
+        return function(*responses, *constrain(indices, transforms))  # type: ignore[arg-type]
+    except (TypeError, AttributeError, ValueError) as error:
+        raise InputError(_explain(function, error)) from error
+
+
+def _explain(function: Callable[..., object], error: Exception) -> str:
+    """Name the function, the user's line, and the fault."""
+    line, fault = "", str(error).rstrip(".") + "."
+    for frame, number in list(traceback.walk_tb(error.__traceback__))[1:]:
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package in ("scipy", "pandas", "statsmodels"):
+            fault = f"{package}'s {frame.f_code.co_name} needs real arrays. {_SUPPORTED}"
+            break
+        if package not in ("nonnest", "numpy"):
+            source = traceback.FrameSummary(frame.f_code.co_filename, number, "").line
+            line = f" at `{source}`" if source else f" at line {number}"
+    return f"{_name(function)} cannot be traced{line}. {fault}"
+
+
+def _name(function: Callable[..., object]) -> str:
+    return getattr(function, "__name__", "The function")
