@@ -71,8 +71,9 @@ cdef void evaluate(const Form* form, Tile* tile) noexcept nogil:
     evaluate_leaves(form, &part)
     part.spare = place_terms(&part, form.n_indices, tile.spare)
     while True:
+        # A row without a further leaf repeats its last, which `mix` then ignores.
         for i in range(n):
-            single[i] = lowest_leaf(rest[i] if rest[i] != 0 else tile.leaves[i])
+            single[i] = lowest_leaf(rest[i]) if rest[i] != 0 else single[i]
         evaluate_leaves(form, &part)
         mix(form.n_indices, tile, &part, rest)
         if not drop_lowest_leaves(n, rest, rest):

@@ -40,10 +40,14 @@ cdef inline void add_product(
         total.values = product(player, left, right)
         if total.values != left and total.values != right:
             total.own = <double*> total.values
-    elif out == NULL:
+        return
+    if out == NULL:
         total.values = total.own = out = take_row(player)
         for i in range(player.n):
             out[i] = before[i] + times(left[i], right[i])
+    elif right == player.ones:
+        for i in range(player.n):
+            out[i] += left[i]
     else:
         for i in range(player.n):
             out[i] += times(left[i], right[i])
