@@ -1,6 +1,7 @@
 """Random games, and their probabilities straight from the definition, in 80 digits."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import mpmath
 import numpy as np
@@ -14,7 +15,7 @@ STEP = mp.mpf(10) ** -20
 
 @dataclass
 class SlowGame:
-    """`shape` is a leaf's number or (player, first, second). Payoffs are by (player, leaf)."""
+    """`shape` is a leaf's number or (player, *moves). Payoffs are by (player, leaf)."""
 
     shape: tuple
     n_rows: int
@@ -53,15 +54,14 @@ class SlowGame:
             return {shape: mp.one}
         player, *moves = shape
         sides = [self._reach(move, payoffs, scales) for move in moves]
-        first, second = (
+        values = [
             sum(chance * payoffs.get((player, leaf), 0) for leaf, chance in side.items())
             for side in sides
-        )
+        ]
         sigma = scales.get(player, scales.get(None, 1))
         if self.errors == "private":
             sigma *= mp.sqrt(sum(chance**2 for side in sides for chance in side.values()) / 2)
-        cdf = mp.ncdf if self.link == "probit" else mp.sigmoid
-        taken = cdf((first - second) / sigma), cdf((second - first) / sigma)
+        taken = _choose([value / sigma for value in values], self.link)
         return {leaf: p * side[leaf] for p, side in zip(taken, sides, strict=True) for leaf in side}
 
     def _tree(self, shape):
@@ -69,22 +69,43 @@ class SlowGame:
             written = dict.fromkeys(self.matrices, ...) | self.numbers
             own = {player: payoff for (player, leaf), payoff in written.items() if leaf == shape}
             return nonnest.Leaf(f"end {shape}", own)
-        player, first, second = shape
-        return nonnest.Node(player, left=self._tree(first), right=self._tree(second))
+        player, *moves = shape
+        return nonnest.Node(player, {f"move {j}": self._tree(move) for j, move in enumerate(moves)})
 
 
-def random_game(rng, n_nodes, n_rows):
-    """An identified game of up to three players, with a random link, errors and scale."""
+def _choose(values, link):
+    if link == "logit":
+        return [mp.exp(own) / mp.fsum(map(mp.exp, values)) for own in values]
+    if len(values) == 2:
+        return [mp.ncdf(values[0] - values[1]), mp.ncdf(values[1] - values[0])]
+    # Each move has a normal error of variance 1/2. Sum over that of the one taken, on a grid.
+    grid = [mp.mpf(k) / 3 for k in range(-27, 28)]
+    return [
+        mp.fsum(
+            mp.npdf(e) * mp.fprod(mp.ncdf(e + mp.sqrt(2) * (own - values[j - k])) for k in (1, 2))
+            for e in grid
+        )
+        / 3
+        for j, own in enumerate(values)
+    ]
+
+
+def random_game(rng, n_nodes, n_rows, most_moves=2):
+    """An identified game of n_nodes + 1 leaves, with a random link, errors and scale."""
     weighed = {}
 
     def grow(leaves):
         if len(leaves) == 1:
             return leaves[0]
-        player, cut = str(rng.choice(list("ABC"))), rng.integers(1, len(leaves))
+        player, cuts = str(rng.choice(list("ABC"))), {0, rng.integers(1, len(leaves)), len(leaves)}
+        while len(cuts) <= min(most_moves, len(leaves)):
+            cuts.add(rng.integers(1, len(leaves)))
         weighed.update({(player, leaf): None for leaf in leaves})
-        return player, grow(leaves[:cut]), grow(leaves[cut:])
+        return player, *(grow(leaves[start:stop]) for start, stop in pairwise(sorted(cuts)))
 
-    link, errors = [("probit", "agent"), ("logit", "agent"), ("probit", "private")][rng.integers(3)]
+    allowed = [("probit", "agent"), ("logit", "agent"), ("probit", "private")]
+    allowed = {2: allowed, 3: allowed[:2]}.get(most_moves, allowed[1:2])
+    link, errors = allowed[rng.integers(len(allowed))]
     game = SlowGame(grow(range(n_nodes + 1)), n_rows, link, errors)
     for number, place in enumerate(weighed):
         kind = rng.random()

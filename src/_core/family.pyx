@@ -16,7 +16,11 @@ MAX_INDICES = 256
 MAX_LEAVES = 64
 LINKS = {"probit": PROBIT, "logit": LOGIT}
 TRANSFORMS = {
-    "identity": IDENTITY, "correlation": CORRELATION, "positive": POSITIVE, "increasing": INCREASING
+    "identity": IDENTITY,
+    "real": IDENTITY,
+    "correlation": CORRELATION,
+    "positive": POSITIVE,
+    "increasing": INCREASING,
 }
 # The code of each operation, and how many earlier steps it reads.
 OPERATIONS = {

@@ -54,6 +54,17 @@ def test_derivatives_with_overlapping_sets_of_leaves(n_nodes, spread):
     assert_matches_slow(game, model, draw_params(model, rng, spread), sets, rng)
 
 
+@pytest.mark.parametrize(
+    ("n_leaves", "most_moves", "seed"), [(3, 3, 1), (4, 3, 0), (5, 3, 4), (6, 3, 3), (12, 5, 0)]
+)
+def test_derivatives_with_more_moves(n_leaves, most_moves, seed):
+    rng = np.random.default_rng(seed)
+    game = random_game(rng, n_leaves - 1, n_rows=2, most_moves=most_moves)
+    model = game.model(rng.integers(n_leaves, size=2))
+    sets = [[leaf] for leaf in range(n_leaves)]
+    assert_matches_slow(game, model, draw_params(model, rng, 0.7), sets, rng)
+
+
 @pytest.mark.parametrize("n_nodes", range(1, 16))
 def test_probabilities_sum_to_one(n_nodes):
     rng = np.random.default_rng(n_nodes)

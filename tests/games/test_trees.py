@@ -135,8 +135,7 @@ def test_a_model_on_a_tree_pickles(data):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: Node("A", only=Leaf("l")), "exactly two moves"),
-        (lambda: Node("A", a=Leaf("a"), b=Leaf("b"), c=Leaf("c")), "has 3"),
+        (lambda: Node("A", only=Leaf("l")), "at least two moves"),
         (lambda: Node("A", a=Leaf("a"), b="war"), "'b'.*a Node or a Leaf"),
         (lambda: Node("A", Leaf("a")), "Name each move"),
         (lambda: Node("A", Leaf("a"), Leaf("b")), "Name each move"),
@@ -174,7 +173,7 @@ def test_malformed_games_are_refused(build, message):
         ("y ~ x1 | z1", {}, "needs 4 parts"),
         ("y ~ x1", {"tree": CRISIS}, "just 'y'"),
         ("war", {"tree": fork(A="x1 | x2")}, r"A\(r\) must be a single part"),
-        (FORMULA, {"link": "logit", "errors": "private"}, "needs link='probit'"),
+        (FORMULA, {"link": "logit", "errors": "private"}, 'needs link="probit"'),
         (FORMULA, {"errors": "privat"}, "Did you mean 'private'"),
         (FORMULA, {"fixed": [1, 0, None, None]}, "u11, which is already specified"),
         (FORMULA, {"fixed": {"u13": "x2"}}, "u13 must be a finite number"),
@@ -202,7 +201,7 @@ def chain(n_nodes, players=()):
 
 
 def test_trees_past_the_limits_are_refused():
-    with pytest.raises(InputError, match="at most 63 nodes"):
+    with pytest.raises(InputError, match="at most 64 leaves"):
         chain(10**9)
     with pytest.raises(InputError, match="at most 256 equations"):
         Strategic([0], [np.ones(1)] * 315, tree=chain(63, range(5)))

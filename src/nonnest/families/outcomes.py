@@ -3,17 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import groupby
 from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 
 from nonnest._typing import Integers, LeafSets
-from nonnest.errors import InputError
+from nonnest.errors import InputError, option
 
 
 class Move(NamedTuple):
-    """A decision node: the sets of leaves below its two moves. `name` describes the second."""
+    """A move called `name`: the sets of leaves below its node's other moves, and below itself.
+
+    A node lists each of its moves but the first.
+    """
 
     name: str
     first: int
@@ -54,6 +58,11 @@ class Outcomes:
     def masks(self) -> LeafSets:
         return np.array(self.sets, np.uint64)
 
+    @cached_property
+    def nodes(self) -> list[list[Move]]:
+        """The moves, grouped by the node at which they are made."""
+        return [[*moves] for _, moves in groupby(self.moves, lambda move: move.first | move.second)]
+
     @property
     def is_partition(self) -> bool:
         """Whether every leaf belongs to exactly one code."""
@@ -64,7 +73,7 @@ class Outcomes:
         if not self.is_partition:
             raise InputError(
                 "The observed outcomes overlap or miss a leaf, so a leaf does not determine y. "
-                "Simulate from the model without observed=."
+                f"Simulate from the model without {option('observed')}."
             )
         numbers = np.arange(len(self.leaf_names), dtype=np.uint64)
         return (self.masks[:, None] >> numbers & np.uint64(1)).argmax(axis=0)[leaves]

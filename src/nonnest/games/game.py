@@ -47,11 +47,7 @@ class Game:
         nodes = [(node, start, path) for node, start, path in places if isinstance(node, Node)]
         self.players = tuple(dict.fromkeys(node.player for node, _, _ in nodes))
         self.decisions = tuple(self._decision(node, start) for node, start, _ in nodes)
-        moves = (
-            Move(name, *map(mask, decision.sides))
-            for name, decision in zip(_move_names(nodes), self.decisions, strict=True)
-        )
-        self.outcomes = Outcomes(tree.leaf_names, tuple(moves))
+        self.outcomes = Outcomes(tree.leaf_names, _moves(nodes, self.decisions))
         slots = self._slots([leaf for leaf, _, _ in places if isinstance(leaf, Leaf)])
         self.slots = tuple(slots)
         self.open_slots = tuple(slot for slot in slots if not isinstance(slot.written, float))
@@ -128,11 +124,17 @@ def _walk(
             start += len(child.leaf_names)
 
 
-def _move_names(nodes: list[tuple[Node, int, tuple[str, ...]]]) -> list[str]:
-    """Each node's second move, with the way there if another node has a move of that name."""
-    seconds = [(node.moves[1][0], path) for node, _, path in nodes]
-    uses = Counter(move for move, _ in seconds)
+def _moves(
+    nodes: Sequence[tuple[Node, int, tuple[str, ...]]], decisions: Sequence[Decision]
+) -> list[Move]:
+    """Each node's moves but its first, with the way there if two have the same name."""
+    uses = Counter(name for node, _, _ in nodes for name, _ in node.moves[1:])
     return [
-        f"{move} after {', '.join(path)}" if path and uses[move] > 1 else move
-        for move, path in seconds
+        Move(
+            f"{name} after {', '.join(path)}" if path and uses[name] > 1 else name,
+            mask(decision.leaves) - mask(side),
+            mask(side),
+        )
+        for (node, _, path), decision in zip(nodes, decisions, strict=True)
+        for (name, _), side in zip(node.moves[1:], decision.sides[1:], strict=True)
     ]

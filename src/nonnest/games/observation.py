@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nonnest._typing import Integers
-from nonnest.errors import InputError
+from nonnest.errors import InputError, option
 from nonnest.families.outcomes import Outcomes
 from nonnest.games.game import Game
 
@@ -23,7 +23,9 @@ def observed_outcomes(game: Game, outcome: object, observed: object) -> Outcomes
     if observed is None:
         return _one_against_the_rest(game, game.leaf_number(outcome, "outcome"))
     if outcome is not None:
-        raise InputError("outcome and observed both say what y records. Give only one of them.")
+        raise InputError(
+            f"{option('outcome')} and {option('observed')} both say what y records. Give only one."
+        )
     if not isinstance(observed, Mapping) or len(observed) < 2:
         raise InputError(
             "observed must map each of two or more values of y to its leaves, "

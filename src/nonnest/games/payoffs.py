@@ -8,7 +8,7 @@ import numpy as np
 
 from nonnest._core import Family
 from nonnest._core.family import MAX_INDICES
-from nonnest.errors import InputError, suggestion
+from nonnest.errors import InputError, option, suggestion
 from nonnest.games.game import Decision, Game
 from nonnest.games.induction import GameForm, Index, tape_family
 from nonnest.games.tree import as_number
@@ -97,6 +97,7 @@ def lay_out_payoffs(
     game: Game, link: str, private: bool, values: tuple[float | None, ...], scaled: tuple[bool, ...]
 ) -> PayoffLayout:
     """`scaled` has one entry for a common scale equation, one a player, or none."""
+    _check_moves(game, link, private)
     positions = {slot: position for position, slot in enumerate(game.open_slots)}
     recipes = {}
     for slot in game.slots:
@@ -141,6 +142,21 @@ def lay_out_payoffs(
     return PayoffLayout(
         tape_family(structure, link), tuple(equations), payoffs, structure.log_scales
     )
+
+
+def _check_moves(game: Game, link: str, private: bool) -> None:
+    widest = max(game.decisions, key=lambda decision: len(decision.sides))
+    found = f"player {game.players[widest.player]!r} has {len(widest.sides)}"
+    if private and len(widest.sides) > 2:
+        raise InputError(
+            f"{option('errors', 'private')} allows two moves at a node, but {found}. "
+            f"Use {option('errors', 'agent')}, or write the choice as several nodes."
+        )
+    if link == "probit" and len(widest.sides) > 3:
+        raise InputError(
+            f"{option('link', 'probit')} allows three moves at a node, but {found}. "
+            f"Use {option('link', 'logit')}, or write the choice as several nodes."
+        )
 
 
 def _scale_name(player: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -23,7 +23,7 @@ from nonnest.games.payoffs import fixed_values, in_order, is_absent, lay_out_pay
 from nonnest.games.tree import Node, draw_payoffs, draw_probabilities
 from nonnest.inference.fit import Fit
 from nonnest.models.base import Option, Reading
-from nonnest.models.likelihood_model import LikelihoodModel
+from nonnest.models.likelihood_model import LikelihoodModel, MaybeArray
 
 if TYPE_CHECKING:
     from nonnest.report.tree import Drawing
@@ -32,10 +32,11 @@ _ERRORS = {"agent": "agent errors", "private": "private information"}
 
 
 class Strategic(LikelihoodModel):
-    """A game in which a player takes the second move with probability F(D / sigma).
+    """A game in which players choose by expected payoff, with error.
 
-    D is the expected payoff of the second move less that of the first, given how later movers
-    choose.
+    Of two moves, a player takes the second with probability F(D / sigma), where D is its expected
+    payoff less that of the first, given how later movers choose. Among more, the choice is a
+    multinomial logit or, for three, a multinomial probit.
 
     Parameters
     ----------
@@ -65,6 +66,14 @@ class Strategic(LikelihoodModel):
     `from_formula` takes a part for each payoff, as in "y ~ x1 | 0 | x2 | z"; a tree that holds its
     own formulas needs only the left side. `scale` is then the right side of a formula, or one a
     player, separated by `|` or in a dict.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from nonnest import Strategic
+    >>> data = pd.read_csv("examples/crisis.csv")
+    >>> Strategic.from_formula("a + r ~ x1 | 0 | x3 | z1", data).fit().status
+    'converged'
     """
 
     formula_shape = "a + r ~ u11 | u13 | u14 | u24"
@@ -77,20 +86,20 @@ class Strategic(LikelihoodModel):
         "outcome": Option("the outcome is 1 at this leaf, and 0 elsewhere", (int, str)),
         "observed": Option("the leaves that each value of y stands for", ()),
     }
-    _y_values: list[Any] | None = None
+    _y_values: list[Hashable] | None = None
 
     def __init__(
         self,
-        y: Any,
-        payoffs: Sequence[Any] | Mapping[str, Any],
+        y: ArrayLike,
+        payoffs: Sequence[object] | Mapping[str, object],
         tree: str | Node = "12",
         link: str = "probit",
         errors: str = "agent",
-        scale: Any = None,
+        scale: object = None,
         outcome: int | str | None = None,
         observed: Mapping[Any, Any] | None = None,
         fixed: Sequence[float | None] | Mapping[str, float] | None = None,
-        weights: Any = None,
+        weights: MaybeArray = None,
     ) -> None:
         check_choice("link", link, ("probit", "logit"))
         check_choice("errors", errors, _ERRORS)
@@ -169,11 +178,11 @@ class Strategic(LikelihoodModel):
         super().check_identified()
         check_game(self, self.game, self.layout)
 
-    def simulate(self, params: ArrayLike, seed: Any = None) -> Any:
+    def simulate(self, params: ArrayLike, seed: object = None) -> np.ndarray:
         """New values of y for the model's rows. `seed` may be a NumPy Generator."""
         return _as_recorded(super().simulate(params, seed), self._y_values)
 
-    def matrices_for(self, new: Any) -> list[Floats]:
+    def matrices_for(self, new: object) -> list[Floats]:
         """Each equation's regressors for new rows.
 
         A formula's model takes a frame. Any other takes the payoffs' matrices and then the
@@ -185,7 +194,7 @@ class Strategic(LikelihoodModel):
             new = in_order("new", given, names, complete=True)
         return super().matrices_for(new)
 
-    def draw_tree(self, params: Any = None, new: Any = None) -> Drawing:
+    def draw_tree(self, params: MaybeArray = None, new: object = None) -> Drawing:
         """The tree, to print or plot, with its payoffs or its probabilities at `params`.
 
         Probabilities are averages over the model's rows, or over `new` rows.
@@ -201,7 +210,7 @@ class Strategic(LikelihoodModel):
             payoffs[leaf].append((self.game.players[player], shown))
         return draw_payoffs(self.tree, payoffs)
 
-    def _log_leaf_shares(self, params: Any, new: Any) -> Floats:
+    def _log_leaf_shares(self, params: ArrayLike, new: object) -> Floats:
         from scipy.special import logsumexp
 
         indices = self.indices_for(self.check_params(params), new)
@@ -216,7 +225,7 @@ class Strategic(LikelihoodModel):
         return shares - logsumexp(shares)
 
 
-def _as_recorded(codes: Integers, values: list[Any] | None) -> Any:
+def _as_recorded(codes: Integers, values: list[Hashable] | None) -> np.ndarray:
     """The values of y that codes stand for. NumPy would turn a mix of types into text."""
     if values is None:
         return codes
@@ -224,7 +233,7 @@ def _as_recorded(codes: Integers, values: list[Any] | None) -> Any:
     return (np.array(values) if alike else np.fromiter(values, object))[codes]
 
 
-def _scale_list(game: Game, scale: Any) -> Sequence[Any]:
+def _scale_list(game: Game, scale: object) -> Sequence[object]:
     """No matrices, one for all, or one a player."""
     if scale is None:
         return ()
@@ -237,10 +246,10 @@ def _scale_parts(game: Game, scale: object) -> list[str]:
     if isinstance(scale, str):
         parts = split(f"y ~ {scale.strip().removeprefix('~')}")[1]
         scale = parts[0] if len(parts) == 1 else parts
-    parts = ["0" if part is None else part for part in _scale_list(game, scale)]
-    if not all(isinstance(part, str) for part in parts):
+    given = ["0" if part is None else part for part in _scale_list(game, scale)]
+    if not all(isinstance(part, str) for part in given):
         raise InputError("With a formula, scale must be one too, such as '0 + z' or '1 | 1'.")
-    return parts
+    return list(map(str, given))
 
 
 def _whole_formula(game: Game, formula: str) -> str:

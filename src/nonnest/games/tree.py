@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from types import EllipsisType
@@ -12,14 +13,11 @@ import numpy as np
 from nonnest._core.family import MAX_LEAVES
 from nonnest._typing import Floats
 from nonnest.data.arrays import MAX_MAGNITUDE
-from nonnest.errors import InputError
+from nonnest.errors import InputError, option
 from nonnest.report.tree import Branch, Drawing, format_probability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-# One fewer than the leaves, and a row's outcome is a set of leaves held in 64 bits.
-MAX_NODES = MAX_LEAVES - 1
 
 Payoff: TypeAlias = str | float | EllipsisType
 _Key = TypeVar("_Key")
@@ -29,15 +27,21 @@ _Item = TypeVar("_Item")
 class Leaf:
     """An end of the game, and what each player gets there.
 
-    A payoff is the right side of a formula, a fixed number, or `...` for one that the model's
-    own formula or arrays supply. A player who is left out gets zero. A mapping serves for
-    names that cannot be keywords.
+    Parameters
+    ----------
+    name
+        What the outcome is called.
+    *payoffs, **more
+        Each player's payoff, by keyword or, for names that cannot be keywords, in a dict. It is
+        the right side of a formula, a fixed number, or `...` for one that the model's own formula
+        or arrays supply. A player who is left out gets zero.
 
-        Leaf("war", challenger="x1 + x2", target=-1.0)
-        Leaf("war", {"North Korea": "x1 + x2"})
+    Examples
+    --------
+    >>> from nonnest import Leaf
+    >>> Leaf("war", {"North Korea": "x1 + x2"}, target=-1.0)
+    Leaf('war', {'North Korea': 'x1 + x2', 'target': -1.0})
     """
-
-    n_nodes = 0
 
     def __init__(
         self, name: str, /, *payoffs: Mapping[_Key, Payoff | None], **more: Payoff | None
@@ -58,13 +62,25 @@ class Leaf:
 
 
 class Node:
-    """A player's choice between two moves, each leading to a `Leaf` or another `Node`.
+    """A player's choice among two or more moves.
 
-    Leaves are numbered from 0 in the order written. A mapping serves for names that cannot be
-    keywords. A player may move more than once. A tree has at most 63 nodes, leaves aside.
+    Leaves are numbered from 0 in the order written, and a tree has at most 64.
 
-        Node("target", concede=Leaf("capitulation"), resist=Leaf("war", target="z"))
-        Node("target", {"back down": Leaf("capitulation"), "stand firm": Leaf("war")})
+    Parameters
+    ----------
+    player
+        Who moves: a name or a number. A player may move more than once.
+    *moves, **more
+        The `Leaf` or `Node` that each move leads to, by keyword or, for names that cannot be
+        keywords, in a dict.
+
+    Examples
+    --------
+    >>> from nonnest import Leaf, Node
+    >>> print(Node("target", {"back down": Leaf("peace")}, resist=Leaf("war", target="z")))
+    target
+    |- back down -> peace
+    `- resist -> war  [target: z]
     """
 
     def __init__(
@@ -73,11 +89,8 @@ class Node:
         self.player = _as_name(player, "A player")
         where = f"the node of {self.player!r}"
         self.moves: tuple[tuple[str, Node | Leaf], ...] = _named_items(moves, more, where, "move")
-        if len(self.moves) != 2:
-            raise InputError(
-                f"A node has exactly two moves, but {where} has {len(self.moves)}. "
-                "Write a choice among three as two nodes of the same player."
-            )
+        if len(self.moves) < 2:
+            raise InputError(f"A node has at least two moves, but {where} has {len(self.moves)}.")
         for move, child in self.moves:
             if not isinstance(child, Node | Leaf):
                 raise InputError(
@@ -85,18 +98,18 @@ class Node:
                     f"not to a {type(child).__name__}."
                 )
         # Trees grow from the leaves up, so that no larger one ever exists to be walked.
-        (_, first), (_, second) = self.moves
-        self.n_nodes: int = 1 + first.n_nodes + second.n_nodes
-        if self.n_nodes > MAX_NODES:
+        self.leaf_names: tuple[str, ...] = tuple(
+            name for _, child in self.moves for name in child.leaf_names
+        )
+        if len(self.leaf_names) > MAX_LEAVES:
             raise InputError(
-                f"A tree can have at most {MAX_NODES} nodes ({MAX_LEAVES} leaves), "
-                f"but {where} would head {self.n_nodes}."
+                f"A tree can have at most {MAX_LEAVES} leaves, "
+                f"but {where} would head {len(self.leaf_names)}."
             )
-        self.leaf_names: tuple[str, ...] = first.leaf_names + second.leaf_names
-        if repeated := set(first.leaf_names) & set(second.leaf_names):
+        if repeated := Counter(self.leaf_names) - Counter(set(self.leaf_names)):
             raise InputError(
                 f"Two leaves below {where} are named {min(repeated)!r}. Give each its own name; "
-                "if the data cannot tell them apart, say so with observed=."
+                f"if the data cannot tell them apart, say so with {option('observed')}."
             )
 
     def plot(self, ax: Axes | None = None) -> Axes:
