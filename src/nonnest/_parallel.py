@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,6 +19,32 @@ TaskT = TypeVar("TaskT")
 ResultT = TypeVar("ResultT")
 
 _BLAS_LOCK = threading.Lock()
+
+
+class Terminated(SystemExit):
+    """SIGTERM has arrived. Uncaught, it ends Python with the status that a shell would report."""
+
+
+@contextmanager
+def exit_on_sigterm() -> Iterator[None]:
+    """Turn SIGTERM into an exception, so that work is saved and workers are stopped.
+
+    A program that has its own plans for the signal keeps them.
+    """
+
+    def stop(number: int, _: object) -> None:
+        signal.signal(number, lambda *_: None)  # A second one must not cut the saving short.
+        raise Terminated(128 + number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    try:
+        signal.signal(signal.SIGTERM, stop)
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def count_workers(n_jobs: int | None) -> int:

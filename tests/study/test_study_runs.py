@@ -7,9 +7,11 @@ import subprocess
 import sys
 import threading
 import time
+import tracemalloc
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pytest
 
 import cases
@@ -131,6 +133,66 @@ def test_ctrl_c_stops_soon_and_keeps_all_that_finished(tmp_path):
         finally:
             process.kill()
     assert errors.splitlines()[-1] == f"kept {Study.load(path).n_finished}"
+
+
+@posix_only
+@pytest.mark.parametrize("whole_group", [False, True])
+def test_sigterm_saves_and_leaves_no_workers_or_drafts(tmp_path, whole_group):
+    path = tmp_path / "study.ckpt"
+    call = (
+        "import joblib, os, sys; os.setsid(); joblib.parallel_config(backend='loky')\n"
+        f"try: mirror(replications=10**6, n_jobs=2, checkpoint={str(path)!r})\n"
+        "except SystemExit as stop: print('kept', stop.study.n_finished, file=sys.stderr); raise"
+    )
+    with start(call) as process:
+        try:
+            wait_for_progress(path, process)
+            with pytest.raises(InputError, match="Another run is using"):
+                mirror(checkpoint=path)
+            with pytest.raises(InputError, match="Another run is using"):
+                Study.load(path).save(path)
+            (os.killpg if whole_group else os.kill)(process.pid, signal.SIGTERM)
+            # The pipe closes only when every worker that inherited it has gone.
+            errors = process.communicate(timeout=30)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 143
+    assert f"kept {Study.load(path).n_finished}\n" in errors
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_the_signal_handler_is_left_as_it_was():
+    for handler in (print, signal.SIG_DFL):
+        signal.signal(signal.SIGTERM, handler)
+        mirror(replications=1)
+        assert signal.getsignal(signal.SIGTERM) is handler
+
+
+def test_an_unwritable_checkpoint_is_refused_before_the_work(tmp_path, monkeypatch):
+    monkeypatch.delattr("nonnest.study.simulation.Simulation.run")
+    for path in (tmp_path, tmp_path / "misspelt" / "study.ckpt"):
+        with pytest.raises(OSError, match="Cannot write the checkpoint"):
+            mirror(checkpoint=path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_resuming_takes_no_more_memory_than_the_guard_assumes(tmp_path):
+    options = {"n": 20, "tests": "vuong", "checkpoint": tmp_path / "study.ckpt"}
+    study, count = mirror(replications=100, **options), 400_000
+    many = np.resize(study.records(0), count)
+    many["replication"] = np.arange(count)
+    study.store.add(0, many[:1000])
+    study.store.add(0, many[1010:])
+    study.save(options["checkpoint"])
+    tracemalloc.start()
+    try:
+        resumed = mirror(replications=count + 10, **options)
+        resumed.rows()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert resumed.complete
+    assert peak < 2.1 * many.nbytes
 
 
 def test_a_checkpoint_extends_and_never_shrinks(whole, tmp_path, monkeypatch):

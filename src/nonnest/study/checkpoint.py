@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import re
 import time
-from typing import Any, BinaryIO, TypeAlias
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import BufferedReader
+from itertools import groupby
+from typing import Any, TypeAlias
 from zlib import crc32
 
 import numpy as np
 
 from nonnest._files import atomic_write
-from nonnest.errors import InputError
+from nonnest._parallel import Terminated
+from nonnest.errors import InputError, option
 from nonnest.study.records import RecordStore
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -24,6 +30,37 @@ _SEGMENT_RECORDS = 1024
 _LEAST_PAUSE_SECONDS = 1.0
 # Pausing in proportion to the last write keeps writing a fixed share of a run of any length.
 _PAUSE_PER_WRITE = 20
+
+
+@contextmanager
+def reserved(path: Path | None) -> Iterator[None]:
+    """Keep other runs off this file, and refuse at once if it could not be written."""
+    if path is None:
+        yield
+        return
+    from filelock import FileLock, Timeout
+
+    name, (folder, file) = os.fspath(path), os.path.split(os.path.realpath(path))
+    if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
+        raise OSError(errno.EACCES, "Cannot write the checkpoint (not a writable file)", name)
+    lock = FileLock(os.path.join(folder, f".{file}.lock"), blocking=False)
+    try:
+        os.stat(folder)  # The lock would create a misspelt folder.
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"Another run is using the checkpoint {name!r}. Wait for it to end, or give each run "
+            f"and each shard its own {option('checkpoint')}."
+        ) from None
+    except OSError as error:
+        reason = f"Cannot write the checkpoint ({error.strerror})"
+        raise OSError(error.errno, reason, name) from error
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows keeps an open file, and the lock then removes it.
+            os.unlink(lock.lock_file)
+        lock.release()
 
 
 def write(path: Path, header: Json, store: RecordStore) -> None:
@@ -56,20 +93,31 @@ def read(path: Path, salvage: bool = False) -> tuple[Json, RecordStore]:
         dtype = np.dtype([tuple(field) for field in header.pop("fields")])
         store = RecordStore(len(header["design"]["cells"]), dtype)
         store.add_seconds(header.pop("seconds"))
-        for cell, count, checksum in header.pop("segments"):
-            raw = stream.read(count * dtype.itemsize)
-            if len(raw) == count * dtype.itemsize and crc32(raw) == checksum:
-                store.add(cell, np.frombuffer(raw, dtype))
-            elif not salvage:
+        for cell, segments in groupby(header.pop("segments"), key=lambda segment: segment[0]):
+            records, is_whole = _read_segments(stream, list(segments), dtype)
+            if not (is_whole or salvage):
                 raise InputError(
                     f"The checkpoint {name} is truncated or damaged; it was left as it is. To keep "
                     "what is intact, run this in Python: "
                     f"nonnest.Study.load({name}, salvage=True).save({name})"
                 )
+            store.add(cell, records)
     return header, store
 
 
-def _read_header(name: str, stream: BinaryIO) -> Json:
+def _read_segments(
+    stream: BufferedReader, segments: list[list[int]], dtype: np.dtype
+) -> tuple[np.ndarray, bool]:
+    """The intact records, read straight into one array, and whether they are all there."""
+    records, end = np.empty(sum(count for _, count, _ in segments), dtype), 0
+    for _, count, checksum in segments:
+        raw = records[end : end + count].view(np.uint8).data
+        if stream.readinto(raw) == len(raw) and crc32(raw) == checksum:
+            end += count
+    return records[:end], end == len(records)
+
+
+def _read_header(name: str, stream: BufferedReader) -> Json:
     first = stream.readline(64)
     if not _MAGIC.startswith(first[: len(_MAGIC)]):
         raise InputError(f"{name} is not a nonnest checkpoint; it was left as it is.")
@@ -104,8 +152,12 @@ class Autosave:
             self._save()
 
     def __exit__(self, kind: type | None, *_: object) -> None:
-        if self._is_behind or kind is KeyboardInterrupt:
-            self._save()
+        if self._is_behind or kind in (KeyboardInterrupt, Terminated):
+            try:
+                self._save()
+            except Terminated:  # It cut this write short, and comes only once.
+                self._save()
+                raise
 
     def note_progress(self) -> None:
         self._is_behind = True
@@ -115,11 +167,11 @@ class Autosave:
     def _save(self) -> None:
         if self._path is None:
             return
-        started, self._is_behind = time.monotonic(), False
+        started = time.monotonic()
         try:
             write(self._path, self._header, self._store)
         except OSError as error:
             reason = f"Cannot write the checkpoint ({error.strerror}); any earlier one is intact"
             raise OSError(error.errno, reason, error.filename) from error
-        ended = time.monotonic()
+        ended, self._is_behind = time.monotonic(), False
         self._due = ended + max(_LEAST_PAUSE_SECONDS, _PAUSE_PER_WRITE * (ended - started))

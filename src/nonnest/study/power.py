@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping, Sequence
 from math import ceil
 
 from nonnest import __version__
-from nonnest._parallel import count_workers
+from nonnest._parallel import Terminated, count_workers, exit_on_sigterm
 from nonnest.comparison.record import Rule
 from nonnest.errors import InputError, check_choice, check_count, check_share
 from nonnest.study import fingerprint, memory
 from nonnest.study.cells import Params, read_grid, whole
-from nonnest.study.checkpoint import Autosave, Path
+from nonnest.study.checkpoint import Autosave, Path, reserved, write
 from nonnest.study.distributions import Correlation
 from nonnest.study.given import read_models, read_population
 from nonnest.study.matchups import GivenTest, read_tests
@@ -131,14 +131,12 @@ def power(
     memory.check_records(n_records, plan.dtype.itemsize)
 
     first = replications if target_se is None else min(replications, FIRST_ROUND)
-    earlier = {} if resume is None else {"The work to resume": resume}
-    if checkpoint is not None and os.path.exists(checkpoint):
-        earlier[f"The checkpoint {str(checkpoint)!r}"] = Study.load(checkpoint)
-    study = _open(plan, seed, rule, first, part, earlier)
-    if checkpoint is not None and resume is not None:
-        study.save(checkpoint)
-    runner = Runner(plan.simulation, plan.cells, study.seed, plan.pace, n_jobs, progress)
-    _run(study, runner, checkpoint, lambda: _next_goals(study, target_se, replications))
+    with reserved(checkpoint), exit_on_sigterm():
+        study = _open(plan, seed, rule, first, part, resume, checkpoint)
+        if checkpoint is not None and resume is not None:
+            write(checkpoint, study.header, study.store)
+        runner = Runner(plan.simulation, plan.cells, study.seed, plan.pace, n_jobs, progress)
+        _run(study, runner, checkpoint, lambda: _next_goals(study, target_se, replications))
     return study
 
 
@@ -148,9 +146,13 @@ def _open(
     rule: Rule,
     goal: int,
     shard: list[int] | None,
-    earlier: dict[str, Study],
+    resume: Study | None,
+    checkpoint: Path | None,
 ) -> Study:
-    """A study that holds whatever the `earlier` ones, by their names in errors, have finished."""
+    """A study that holds whatever `resume` and the checkpoint have finished."""
+    earlier = {} if resume is None else {"The work to resume": resume}
+    if checkpoint is not None and os.path.exists(checkpoint):
+        earlier[f"The checkpoint {str(checkpoint)!r}"] = Study.load(checkpoint)
     if seed is None:
         seed = next((study.seed for study in earlier.values()), secrets.randbits(48))
     header = {
@@ -192,7 +194,7 @@ def _run(
                 if (goals := next_goals()) == header["replications"]:
                     return
                 header["replications"] = goals
-    except (KeyboardInterrupt, OSError) as stop:
+    except (KeyboardInterrupt, Terminated, OSError) as stop:
         stop.study = study  # type: ignore[union-attr]
         raise
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from nonnest._parallel import exit_on_sigterm
 from nonnest.comparison.record import Rule
 from nonnest.errors import InputError, check_choice, check_count, check_share, suggestion
 from nonnest.report.curves import plot_curves
@@ -76,7 +77,8 @@ class Study(Reportable):
 
     def save(self, path: checkpoint.Path) -> None:
         """Write a checkpoint, which `load` opens and `power` can resume."""
-        checkpoint.write(path, self.header, self.store)
+        with checkpoint.reserved(path), exit_on_sigterm():
+            checkpoint.write(path, self.header, self.store)
 
     @property
     def design(self) -> checkpoint.Json:

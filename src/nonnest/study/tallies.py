@@ -15,6 +15,8 @@ from nonnest.study.checkpoint import Json
 Row: TypeAlias = dict[str, Any]
 
 CHOICES = {"power": 1, "wrong": -1, "neither": 0}
+# Deciding copies the records, which must not double the memory that they take.
+_RECORDS_AT_ONCE = 2**14
 
 
 def numbers_of(records: np.ndarray, pair: int) -> dict[str, np.ndarray]:
@@ -34,11 +36,14 @@ def choice_rows(
     records: np.ndarray, pair: int, test_names: Mapping[str, str], rule: Rule, level: float
 ) -> Iterator[Row]:
     """For each test, how often it chose each way: among usable replications, and among all."""
-    numbers, total = numbers_of(records, pair), len(records)
-    n_usable = len(numbers["lr"])
-    for label in test_names:
-        chosen = matchups.choices(numbers, test_names, label, rule) if n_usable else np.empty(0)
-        counts = {name: int(np.count_nonzero(chosen == code)) for name, code in CHOICES.items()}
+    total, tallies = len(records), np.zeros((len(test_names), len(CHOICES)), int)
+    for start in range(0, total, _RECORDS_AT_ONCE):
+        numbers = numbers_of(records[start : start + _RECORDS_AT_ONCE], pair)
+        for tally, label in zip(tallies, test_names if len(numbers["lr"]) else (), strict=False):
+            chosen = matchups.choices(numbers, test_names, label, rule)
+            tally += [np.count_nonzero(chosen == code) for code in CHOICES.values()]
+    for label, totals in zip(test_names, tallies.tolist(), strict=True):
+        counts, n_usable = dict(zip(CHOICES, totals, strict=True)), sum(totals)
         shares = {name: (count, n_usable) for name, count in counts.items()}
         shares["failed"] = (total - n_usable, total)
         of_all = {f"{name}_all": (count, total) for name, count in counts.items()}
