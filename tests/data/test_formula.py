@@ -223,3 +223,28 @@ def test_faults_are_named(data, formula, message):
 def test_a_long_sum_is_read():
     wide = pd.DataFrame(np.eye(300)).add_prefix("v").assign(y=1.0)
     assert matrix(" + ".join(wide.columns[:300]), wide).values.shape == (300, 301)
+
+
+def test_random_formulas_give_the_matrices_of_formulaic(data):
+    rng = np.random.default_rng(0)
+    factors = ["x", "g", "h", "C(k)", "C(k, contr.sum)", "poly(w, 2)", "I(x > 0)"]
+    factors += ["bs(w, df=4, include_intercept=True)", "C(g, levels=['north', 'south', 'east'])"]
+    for _ in range(60):
+        terms = {frozenset(rng.choice(factors, rng.integers(1, 4))) for _ in "abc"}
+        part = " + ".join([rng.choice(["0", "1"]), *sorted(":".join(sorted(t)) for t in terms)])
+        expected = model_matrix(Formula(part, _ordering="none"), data)
+        actual = matrix(part, data)
+        assert list(actual.names) == list(expected.columns), part
+        assert_allclose(actual.values, expected.to_numpy(float), err_msg=part)
+
+
+def test_each_column_is_traced_to_its_term(data):
+    [terms] = read("y ~ x + C(k) + g:x + poly(w, 2) + C(k):h", data, None).terms
+    assert [(term.name, term.span.start, term.dummies) for term in terms] == [
+        ("1", 0, False),
+        ("x", 1, False),
+        ("C(k)", 2, True),
+        ("g:x", 4, False),
+        ("poly(w, 2)", 6, False),
+        ("C(k):h", 8, True),
+    ]

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from nonnest.data.formula_rows import read
+from nonnest.data.left_sides import Levels, Numbers
 from nonnest.errors import InputError
 from nonnest.families.outcomes import Move, Outcomes
 
@@ -94,3 +95,85 @@ def test_what_is_ambiguous_or_impossible_is_refused(columns, order, message):
 def test_a_models_own_numbering_is_accepted():
     for y in ([4, 1, 3], ["4", "1", "3"]):
         assert read("y", {"y": y}, CRISIS, coding=(1, 3, 4)).y.tolist() == [2, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("columns", "order", "labels"),
+    [
+        ({"y": LABELS}, LABELS, LABELS),
+        ({"y": pd.Categorical(LABELS, LABELS, ordered=True)}, None, LABELS),
+        ({"y": [1, 2, 3]}, LABELS, LABELS),
+        ({"a": [0, 1, 1], "r": [_, 0, 1]}, LABELS, LABELS),
+        ({"y": [0, 1, 2]}, None, []),
+        ({"y": ["1", "3", "4"]}, ["1", "3", "4"], []),
+    ],
+)
+def test_the_users_labels_are_kept(columns, order, labels):
+    source = read(" + ".join(columns), columns, CRISIS, order=order)
+    assert source.y.tolist() == [0, 1, 2]
+    assert list(source.outcome_labels or ()) == labels
+
+
+def test_moves_describe_the_outcomes():
+    data = {"works": [0, 1, 1], "full": [0, 0, 1]}
+    labels = read("works + full", data, CRISIS).move_labels
+    assert labels == ("not works", "works, not full", "works, full")
+    assert read("works + full", data, FORK).move_labels[1] == "not works, full"
+
+
+@pytest.mark.parametrize("kind", Levels)
+@pytest.mark.parametrize(
+    ("y", "order", "labels"),
+    [
+        ([10, 2, _, 7, 99], None, ["2", "7", "10"]),
+        ([10, 2, None, 7, 99], ["a", "b", "c", "d"], ["a", "b", "c", "d"]),
+        (["fight", "quiet", None, "give in", "quiet"], LABELS, LABELS),
+        (pd.Categorical([*"ac", None, *"bz"], [*"zcxba"], ordered=True), None, [*"cba"]),
+    ],
+)
+def test_outcomes_that_come_from_the_kept_rows(kind, y, order, labels):
+    source = read("y ~ x", {"y": y, "x": [1, 2, 3, 4, _]}, kind, order=order)
+    assert source.y.tolist() == [2, 0, 1]
+    assert list(source.outcome_labels) == labels
+
+
+@pytest.mark.parametrize("part", ["x + g", "0 + x + g", "x + g - 1"])
+def test_cut_points_take_the_place_of_the_intercept(part):
+    data = {"y": [1, 2, 3], "x": [1, 2, 4], "g": ["a", "b", "a"]}
+    source = read(f"y ~ {part}", data, Levels.ORDERED)
+    assert source.parts[0].names == ("x", "g[T.b]")
+    assert source.parts_for(data)[0].tolist() == [[1, 0], [2, 1], [4, 0]]
+    assert read("y ~ 1", data, Levels.ORDERED).parts == [None]
+
+
+def test_one_part_serves_every_outcome_after_the_first():
+    data = {"y": ["car", "bus", "walk"], "x": [1, 2, 4]}
+    source = read("y ~ x", data, Levels.UNORDERED)
+    assert source.outcome_labels == ("bus", "car", "walk")
+    assert len(source.parts) == len(source.uses) == len(source.parts_for(data)) == 2
+    assert [len(part.names) for part in read("y ~ x | 1", data, Levels.UNORDERED).parts] == [2, 1]
+
+
+def test_several_numbers():
+    data = {"offer": [2.5, 0, _, 1], "accept": ["yes", "no", "no", None]}
+    source = read(
+        "offer + accept", data, Numbers(("offer", "accept"), "accept"), order=["no", "yes"]
+    )
+    assert source.y.tolist() == [[2.5, 1], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("formula", "kind", "message"),
+    [
+        ("word ~ 1", Levels.ORDERED, "have no order"),
+        ("same ~ 1", Levels.ORDERED, "from 2 to 64"),
+        ("many ~ 1", Levels.UNORDERED, "from 2 to 64"),
+        ("word + same ~ 1", Levels.UNORDERED, "one outcome"),
+        ("word ~ 1 | 1 | 1", Levels.UNORDERED, "3 parts"),
+        ("many ~ 1", Numbers(("selected", "amount"), "selected"), "like 'selected . amount'"),
+        ("many + same ~ 1", Numbers(("selected", "amount"), "selected"), "too many values"),
+    ],
+)
+def test_a_left_side_of_another_kind_is_refused(formula, kind, message):
+    with pytest.raises(InputError, match=message):
+        read(formula, {"word": LABELS * 30, "same": [1] * 90, "many": range(90)}, kind)

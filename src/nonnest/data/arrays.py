@@ -6,13 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nonnest._typing import Floats, Integers
-from nonnest.errors import InputError
+from nonnest.errors import InputError, check_choice, option
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_PARAMS = 2000
+WEIGHT_TYPES = ("frequency", "sampling")
 MAX_MAGNITUDE = 1e100  # Sums of squares of anything larger could overflow.
+_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
 
 
 class Named(NamedTuple):
@@ -74,6 +76,48 @@ def as_weights(weights: ArrayLike | None, n_rows: int) -> Floats | None:
     if n_rows and not values.any():
         raise InputError("weights are all zero, which leaves no data.")
     return values
+
+
+def as_typed_weights(
+    weights: ArrayLike | None, weight_type: str | None, n_rows: int
+) -> tuple[Floats | None, str | None]:
+    """Check weights, and settle their type: by default, only whole numbers are frequencies.
+
+    Sampling weights come back with a mean of 1 over the rows that have any, so that their scale
+    can change nothing.
+    """
+    if weight_type is not None:
+        check_choice("weight_type", weight_type, WEIGHT_TYPES)
+    values = as_weights(weights, n_rows)
+    if values is None:
+        if weight_type is not None:
+            raise InputError(f"{option('weight_type', weight_type)} needs {option('weights')}.")
+        return None, None
+    weight_type = weight_type or ("frequency" if (np.rint(values) == values).all() else "sampling")
+    if weight_type == "sampling" and n_rows:
+        values /= values.max()  # Equal weights then become exactly 1, and tiny ones cannot vanish.
+        values *= np.count_nonzero(values) / values.sum()
+    return values, weight_type
+
+
+def as_decimals(values: np.ndarray) -> Floats:
+    """Single or half precision values as the decimals that they show: 0.1, not 0.10000000149."""
+    result = values.astype(np.float64)
+    left = np.flatnonzero(np.isfinite(result) & (result != 0))
+    if values.dtype == np.float32:
+        # Going through text is ten times slower. Powers of ten are exact up to 1e22.
+        exponents = np.floor(np.log10(np.abs(result[left]))).astype(np.intp)
+        is_usual = (exponents >= -14) & (exponents <= 5)
+        rows, exponents, left = left[is_usual], exponents[is_usual], left[~is_usual]
+        for digits in (6, 7, 8, 9):  # Six digits always survive, and nine always suffice.
+            scale = _POWERS_OF_TEN[digits - 1 - exponents]
+            rounded = np.rint(result[rows] * scale) / scale
+            fits = rounded.astype(np.float32) == values[rows]
+            result[rows[fits]] = rounded[fits]
+            rows, exponents = rows[~fits], exponents[~fits]
+    shown, places = np.unique(values[left], return_inverse=True)
+    result[left] = shown.astype(str).astype(np.float64)[places]
+    return result
 
 
 def as_codes(y: ArrayLike, n_outcomes: int, label: str = "y") -> Integers:

@@ -14,7 +14,15 @@ from numpy.typing import ArrayLike
 
 from nonnest._typing import Floats, Integers
 from nonnest.data import syntax
-from nonnest.data.frames import Columns, as_column, codes_among, distinct, listing
+from nonnest.data.columns import (
+    Columns,
+    as_column,
+    as_floats,
+    codes_among,
+    distinct,
+    is_numeric,
+    listing,
+)
 from nonnest.errors import InputError
 
 # What transforms such as scale() have learnt, by the text of their call.
@@ -37,13 +45,14 @@ def evaluate(
 ) -> object:
     """Run a factor's code. Whatever that raises becomes an error that quotes it."""
     if not syntax.is_code(factor):
-        return columns[factor.expr]
+        column = columns[factor.expr]
+        return as_floats(column) if is_numeric(column) else column
     names, operands = syntax.names_in(factor), {}
     for name in columns.keys() & names.values:
         column = columns[name]
         # Products of integers overflow, and booleans do not add.
-        if column.dtype.kind in "biu" and name not in names.verbatim:
-            column = column.astype(np.float64)
+        if is_numeric(column) and name not in names.verbatim:
+            column = as_floats(column)
         operands[name] = pd.Series(column, copy=False)
     scope = LayeredMapping(LayeredMapping(operands, name="data"), context)
     try:
@@ -57,6 +66,8 @@ def evaluate(
 class NumberCoding:
     """A numeric factor: one column, or several, as a spline has."""
 
+    is_dummies = False
+
     def __init__(self, code: str, value: object) -> None:
         self.code = code
         metadata = getattr(value, "__formulaic_metadata__", None)
@@ -66,7 +77,7 @@ class NumberCoding:
     def names(self, reduced: bool) -> list[str]:
         return self._names[reduced:]
 
-    def read(self, value: object) -> list[Floats]:
+    def read(self, value: object, strict: bool = True) -> list[Floats]:
         """Its columns, from what `evaluate` gave."""
         return [np.asarray(column, float) for column in self._columns(value).values()]
 
@@ -96,7 +107,7 @@ class LevelCoding:
         self.levels = distinct(as_column(data)) if levels is None else list(levels)
         if len(self.levels) == 1:
             raise InputError(
-                f"The category {code!r} has a single level in the complete rows: "
+                f"The category {code!r} has a single level in the rows that use it: "
                 "remove it from the formula."
             )
         contrasts = TreatmentContrasts if contrasts is None else contrasts
@@ -104,16 +115,17 @@ class LevelCoding:
         self._contrasts = (
             contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
         )
+        self.is_dummies = isinstance(contrasts, TreatmentContrasts)
 
     def names(self, reduced: bool) -> list[str]:
         pattern = self._contrasts.get_factor_format(self.levels, reduced)
         return [pattern.format(name=self.code, field=field) for field in self._fields(reduced)]
 
-    def read(self, value: object) -> list[Floats]:
-        """Each row's position among the levels, or NaN where it is missing."""
+    def read(self, value: object, strict: bool = True) -> list[Floats]:
+        """Each row's position among the levels, or NaN. If `strict`, a new level is an error."""
         data = as_column(_as_category(value).data)
         codes = codes_among(data, self.levels)
-        if (codes < 0).any() and (unknown := distinct(data[codes < 0])):
+        if strict and (codes < 0).any() and (unknown := distinct(data[codes < 0])):
             raise InputError(
                 f"{self.code!r} holds {listing(unknown)}, which is not among its known levels: "
                 f"{listing(self.levels)}."
@@ -122,7 +134,7 @@ class LevelCoding:
 
     def cells(self, columns: list[Floats], reduced: bool) -> list[Cells]:
         codes = columns[0].astype(np.intp)
-        if not isinstance(self._contrasts, TreatmentContrasts):
+        if not self.is_dummies:
             table = np.asarray(self._contrasts.get_coding_matrix(self.levels, reduced), float)
             return [(place, column[codes]) for place, column in enumerate(table.T)]
         # A row of dummies has one cell to fill, however many levels there are.

@@ -1,4 +1,4 @@
-"""The complete rows of a data frame, as a model's outcome and matrices."""
+"""The rows of a data frame that a model can use, as its outcome and matrices."""
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
@@ -6,70 +6,122 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.parser.types import Factor
 from numpy.typing import ArrayLike
 
 from nonnest._typing import Booleans, Floats, Integers
-from nonnest.data import frames, response, syntax
-from nonnest.data.arrays import as_weights
-from nonnest.data.equation_matrix import EquationMatrix
-from nonnest.data.factors import evaluate
+from nonnest.data import kept_rows, syntax
+from nonnest.data.arrays import Named, as_typed_weights
+from nonnest.data.columns import (
+    Column,
+    Columns,
+    as_column,
+    as_floats,
+    check_finite,
+    conform,
+    conform_where_possible,
+    distinct,
+    is_numeric,
+    kind_of,
+    listing,
+    with_plain_type,
+)
+from nonnest.data.equation_matrix import EquationMatrix, TermColumns
 from nonnest.data.formula import split
-from nonnest.data.frames import Column, Columns, Frame, listing, not_finite, rows_named
+from nonnest.data.frames import PANDAS_LOCK, Frame, check_text
+from nonnest.data.left_sides import LeftSide, Levels, Numbers
 from nonnest.data.namespace import Namespace
-from nonnest.errors import InputError
-from nonnest.families.outcomes import Outcomes
+from nonnest.data.needs import Needs, rows_needing
+from nonnest.data.outcome_codes import Order
+from nonnest.data.response import Response
+from nonnest.errors import InputError, option, suggestion
+
+# Beyond this many, repeating rows by their weights to learn a transform takes too much memory.
+MAX_EXPANDED_ROWS = 10_000_000
 
 
 class FormulaRows:
-    """What a formula made of the complete rows of `data`, and how to treat new rows alike.
+    """What a formula made of a data frame, and how to treat new rows alike.
 
-    `outcomes=None` reads a numeric response. `extra` holds further right-hand sides, such as
-    scale equations. `order` lists the outcome's labels, first to last, and `coding` numbers
-    that are accepted for the outcomes besides those from 0 and from 1.
+    Parameters
+    ----------
+    formula, data, weights, weight_type, order, drop_unvarying
+        Those of `from_formula`.
+    outcomes
+        What the left side holds. None is one number.
+    extra
+        Further right-hand sides, such as scale equations.
+    coding
+        Numbers that are accepted for the outcomes, besides those from 0 and from 1.
+    needs
+        The outcomes that need a part, where not all do. It learns from their rows alone, and is
+        NaN in any other row for which it cannot be computed.
 
-    `positions` and `labels` locate the kept rows in the user's frame. `variables` are the columns
-    that the right-hand sides use.
+    Attributes
+    ----------
+    labels, positions
+        Where the kept rows are in the user's frame.
+    n_dropped, n_incomplete, n_unvarying
+        The rows left out: all of them, those that lack a value, and those of `unvarying_units`.
+    outcome_labels
+        The user's own name for each outcome, or None if the data only number them.
+    variables
+        The columns that the right-hand sides use.
+    weights, weight_type
+        The kept rows' weights, on the user's scale, and their type.
     """
 
     def __init__(
         self,
         formula: str,
         data: object,
-        outcomes: Outcomes | None,
+        outcomes: LeftSide | None,
         *,
         extra: Sequence[str] = (),
         weights: str | ArrayLike | None = None,
-        order: response.Order | None = None,
+        weight_type: str | None = None,
+        order: Order | None = None,
         coding: Sequence[int] = (),
+        needs: Needs | None = None,
+        drop_unvarying: bool | str | Sequence[str] = False,
     ) -> None:
         self.formula = formula
         self.response, right = split(formula)
         self._table = table = Frame(data)
-        self._left = syntax.left_factors(self.response)
-        factors = [factor for part in (*right, *extra) for factor in syntax.factors_in(part)]
-        self._context = Namespace(self._left + factors, table)
-        self._equations = [EquationMatrix(part, self._context) for part in (*right, *extra)]
-        self.variables = syntax.columns_in(factors, table.names)
-        self._categories = {name for f in factors for name in syntax.names_in(f).categories}
+        parts, left = [*right, *extra], syntax.left_factors(self.response)
+        self._factors = [factor for part in parts for factor in syntax.factors_in(part)]
+        context = Namespace(left + self._factors, table)
+        self.response_names = [factor.expr for factor in left]
+        self.variables = syntax.columns_in(self._factors, table.names)
+        self._used = syntax.columns_in(left + self._factors, table.names)
+        self._equations = [
+            EquationMatrix(part, table.names, context, outcomes is not Levels.ORDERED or k > 0)
+            for k, part in enumerate(parts)
+        ]
+        self._numbers = list(range(len(parts)))
 
-        y, missing = self._read_response(outcomes, order, coding)
+        response = Response(left, table, context, outcomes or Numbers(), order, coding)
         raw = {name: table[name] for name in self.variables}
-        gaps = {name: pd.isna(column) for name, column in raw.items()}
-        gaps[self.response] = missing | gaps.get(self.response, False)
-        if weights is not None:
-            weights, gaps["weights="] = _read_weights(weights, table)
-        self._keep = _complete_rows(gaps, len(table))
-        if weights is not None and (weights == 0).any():
-            gaps["weights="] |= self._has_uncounted_level(raw, weights)
-            self._keep = _complete_rows(gaps, len(table))
-        self.labels = table.index[self._keep]
+        needed = {k: rows_needing(codes, response.codes) for k, codes in (needs or {}).items()}
+        given, kept, counted = self._complete_rows(response, raw, needed, weights)
+        self.n_incomplete = len(table) - int(kept.sum())
+        self.unvarying_units: dict[str, list[Hashable]] = {}
+        if drop_unvarying:
+            kept &= ~self._unvarying_rows(drop_unvarying, response, raw, counted)
+        self._keep = slice(None) if kept.all() else np.flatnonzero(kept)
+        self.labels = table.index if kept.all() else table.index[self._keep]
         self.n_dropped = len(table) - len(self.labels)
-        self.y = y[self._keep]
-        self.weights = as_weights(None if weights is None else weights[self._keep], len(self.y))
+        self.n_unvarying = self.n_dropped - self.n_incomplete
+        self.y, self.outcome_labels = response.of_rows(self._keep)
+        self.move_labels = response.move_labels
+        self.weights = None if given is None else given[self._keep]
+        self.weight_type = as_typed_weights(self.weights, weight_type, len(self.y))[1]
 
-        self._columns = {name: self._learn_column(name, raw[name], factors) for name in raw}
-        self.parts = [e.learn(self._columns, self.labels, self.weights) for e in self._equations]
+        needed = {k: rows[self._keep] for k, rows in needed.items() if not rows[kept].all()}
+        self._columns = {name: self._learn_column(name, raw[name], needed) for name in raw}
+        matrices = [self._learn_part(k, raw, needed) for k in self._numbers]
+        if outcomes is Levels.UNORDERED:
+            self._numbers[: len(right)] = _part_of_each_outcome(len(right), self.outcome_labels)
+        self.parts = [matrices[k] for k in self._numbers]
 
     @property
     def positions(self) -> Integers:
@@ -78,146 +130,189 @@ class FormulaRows:
     @property
     def uses(self) -> list[list[frozenset[str]] | None]:
         """For each column of each part, the variables from which it is computed."""
-        return [equation.uses or None for equation in self._equations]
+        return [self._equations[k].uses or None for k in self._numbers]
+
+    @property
+    def terms(self) -> list[list[TermColumns]]:
+        """For each part, its terms with the columns that they gave."""
+        return [self._equations[k].terms for k in self._numbers]
 
     @cached_property
     def levels(self) -> dict[str, list[Hashable]]:
         """The values, in order, of each variable that enters as a category."""
         return {
-            name: frames.distinct(column)
+            name: distinct(column)
             for name, column in self._columns.items()
-            if column.dtype.kind in "bO" or name in self._categories
+            if column.dtype.kind == "b" or self._is_category(name, column)
         }
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        """The kept rows of the columns that the formula uses."""
-        names = syntax.columns_in(self._left, self._table.names)
-        left = {name: self._table[name][self._keep] for name in names}
-        return pd.DataFrame(left | self._columns, index=self.labels, copy=False)
+        """The kept rows of the columns that the formula uses. Values not needed may be missing."""
+        whole = {k: v for k, v in self._columns.items() if len(v) == len(self.labels)}
+        with PANDAS_LOCK:
+            for name in [name for name in self._used if name not in whole]:
+                column = self._table[name][self._keep]
+                is_plain = name in self._columns and not pd.isna(column).any()
+                whole[name] = with_plain_type(column) if is_plain else column
+            return pd.DataFrame({n: whole[n] for n in self._used}, index=self.labels, copy=False)
 
     def parts_for(self, new: object) -> list[Floats | None]:
         """The matrices of new rows, under the levels and transforms of the fitted rows."""
-        with frames.PANDAS_LOCK:
+        with PANDAS_LOCK:
             table = Frame(new)
-            if self._factor_using_other_rows:
-                raise InputError(
-                    f"A row's value of {self._factor_using_other_rows!r} depends on the other "
-                    "rows, so it cannot be computed for new ones. Use center() or scale(), which "
-                    "remember the fitted rows, or compute the column beforehand."
-                )
-            columns = {name: self._conform(name, table) for name in self.variables}
-            return [equation.build(columns, table.index) for equation in self._equations]
+            columns = {
+                name: conform(name, table[name], fitted, table.index)
+                for name, fitted in self._columns.items()
+            }
+            matrices = [equation.build(columns, table.index) for equation in self._equations]
+        return [matrices[k] for k in self._numbers]
 
     def column(self, values: str | ArrayLike, label: str = "The vector") -> np.ndarray:
         """The kept rows of a named column, or of a vector with a value for each row."""
-        if self.n_dropped and np.shape(values) == (len(self.labels),):
-            return Frame(pd.DataFrame(index=self.labels)).vector(values, label).to_numpy()
-        return self._table.vector(values, label).iloc[self._keep].to_numpy()
+        with PANDAS_LOCK:
+            return self._table.kept_values(values, self._keep, label)
 
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"parts": []}  # the model holds them
 
-    def _has_uncounted_level(self, raw: Columns, weights: Floats) -> Booleans:
-        """The rows of any level that has only zero weights, which the expanded data lack."""
-        counted = np.intersect1d(self.positions, np.flatnonzero(weights))
-        flagged = np.zeros(len(weights), bool)
-        for name, column in raw.items():
-            if len(counted) and (name in self._categories or not frames.is_numeric(column)):
-                flagged |= frames.codes_among(column, frames.distinct(column[counted])) < 0
-        return flagged
-
-    def _read_response(
-        self, outcomes: Outcomes | None, order: response.Order | None, coding: Sequence[int]
-    ) -> tuple[np.ndarray, Booleans]:
-        columns = {factor.expr: self._left_column(factor) for factor in self._left}
-        if len(columns) < len(self._left):
-            raise InputError(f"The left side {self.response!r} names a column twice.")
-        if outcomes is not None:
-            codes = response.read_codes(columns, outcomes, order, coding, self._table.index)
-            return codes, codes == response.UNKNOWN
-        values = response.read_numbers(columns, order)
-        if np.isinf(values).any():
-            raise not_finite(self.response, np.isinf(values), self._table.index)
-        return values.copy(), np.isnan(values)
-
-    def _left_column(self, factor: Factor) -> Column:
-        table = self._table
-        if not syntax.is_code(factor):
-            return table[factor.expr]
-        # A comparison turns a missing value into False, so it sees only the complete rows.
-        inputs = {name: table[name] for name in syntax.columns_in([factor], table.names)}
-        rows = np.flatnonzero(~np.any([pd.isna(column) for column in inputs.values()], axis=0))
-        inputs = {name: frames.with_plain_type(column[rows]) for name, column in inputs.items()}
-        column = frames.as_column(evaluate(factor, inputs, self._context, {}))
-        if column.shape != rows.shape:
-            raise InputError(f"{factor.expr} must give one value for each row of the data.")
-        if pd.isna(column).any():
-            raise not_finite(factor.expr, pd.isna(column), table.index[rows])
-        return frames.as_column(pd.Series(column, index=rows).reindex(range(len(table))))
-
-    def _learn_column(self, name: str, raw: Column, factors: list[Factor]) -> Column:
-        column = _finite(name, frames.with_plain_type(raw[self._keep]), self.labels)
-        is_text = isinstance(column, pd.Categorical) and not isinstance(raw, pd.Categorical)
-        if is_text and not any(name in syntax.names_in(factor).verbatim for factor in factors):
-            # A stray word says that the column is damaged, even from a row that was dropped.
-            frames.check_text(name, raw if self.n_dropped else column, self._table.index)
-        return column
-
-    def _conform(self, name: str, table: Frame) -> Column:
-        """A column of new rows, in the type of the fitted one."""
-        column, fitted, labels = table[name], self._columns[name], table.index
-        if (missing := pd.isna(column)).any():
-            raise InputError(
-                f"Column {name!r} is missing in {rows_named(missing, labels)} of the new data: "
-                "fill it in, or leave those rows out."
-            )
-        if isinstance(fitted, pd.Categorical):
-            codes = frames.codes_among(column, fitted.categories.tolist())
-            if (codes < 0).any():
-                raise InputError(
-                    f"Column {name!r} holds {listing(pd.unique(column[codes < 0]))}, which the "
-                    f"fitted rows do not. Its levels are {listing(fitted.categories)}."
-                )
-            return pd.Categorical.from_codes(codes, dtype=fitted.dtype)
-        if frames.is_numeric(fitted) and not frames.is_numeric(column):
-            raise InputError(f"Column {name!r} must hold numbers, as it does in the fitted rows.")
-        return _finite(name, frames.with_plain_type(column), labels)
+    def _is_category(self, name: str, column: Column) -> bool:
+        return name in self._declared or kind_of(column) not in "biufcmM"
 
     @cached_property
-    def _factor_using_other_rows(self) -> str | None:
-        found = (equation.factor_using_other_rows(self._columns) for equation in self._equations)
-        return next(filter(None, found), None)
+    def _declared(self) -> set[str]:
+        return {name for factor in self._factors for name in syntax.names_in(factor).categories}
+
+    def _rows_using(self, name: str, needed: dict[int, Booleans]) -> Booleans | None:
+        """The rows that need a variable, or None if all do."""
+        if not needed:
+            return None
+        users = [k for k, equation in enumerate(self._equations) if name in equation.variables]
+        return np.any([needed[k] for k in users], axis=0) if {*users} <= needed.keys() else None
+
+    def _complete_rows(
+        self,
+        response: Response,
+        raw: Columns,
+        needed: dict[int, Booleans],
+        weights: str | ArrayLike | None,
+    ) -> tuple[Floats | None, Booleans, Booleans]:
+        """Every row's weight, the rows that have all they need, and those of them with weight."""
+        gaps = {name: pd.isna(column) for name, column in raw.items()}
+        for name in gaps:
+            if (rows := self._rows_using(name, needed)) is not None:
+                gaps[name] = gaps[name] & rows
+        gaps[self.response] = response.missing | gaps.get(self.response, False)
+        if weights is None:
+            complete = kept_rows.complete_rows(gaps)
+            return None, complete, complete
+        given = _read_weights(weights, self._table)
+        # Only a column of the data may have gaps. In a vector they are refused later.
+        gaps[option("weights")] = np.isnan(given) & isinstance(weights, str)
+        complete = kept_rows.complete_rows(gaps)
+        counted = complete & (given != 0)
+        if (given == 0).any():
+            # The data that the weights stand for lack any level whose rows all have zero weight.
+            for k, equation in enumerate(self._equations):
+                rows = needed.get(k, complete.copy())
+                for name in [n for n in equation.variables if self._is_category(n, raw[n])]:
+                    complete &= ~(rows & kept_rows.has_uncounted_level(raw[name], counted & rows))
+            if isinstance(response.kind, Levels):
+                complete &= ~kept_rows.has_uncounted_level(response.codes, counted)
+        return given, complete, counted
+
+    def _unvarying_rows(
+        self,
+        chosen: bool | str | Sequence[str],
+        response: Response,
+        raw: Columns,
+        counted: Booleans,
+    ) -> Booleans:
+        argument = option("drop_unvarying")
+        if isinstance(response.kind, Numbers):
+            raise InputError(f"{argument} is for discrete outcomes, and this one is a number.")
+        effects = [
+            n for e in self._equations for n in e.main_effects if self._is_category(n, raw[n])
+        ]
+        names = [chosen] if isinstance(chosen, str) else chosen if np.iterable(chosen) else effects
+        for name in names or ["unit"]:
+            if name not in effects:
+                raise InputError(
+                    f"{argument} drops units that have fixed effects, and the formula has no term "
+                    f"such as C({name}).{suggestion(name, effects)}"
+                )
+        dropped, self.unvarying_units = kept_rows.find_unvarying(
+            {name: raw[name] for name in names},
+            response.codes,
+            counted,
+            response.kind is Levels.ORDERED,
+        )
+        if dropped[counted].all():
+            raise InputError(f"The outcome varies within no unit of {listing(names)}.")
+        return dropped
+
+    def _learn_column(self, name: str, raw: Column, needed: dict[int, Booleans]) -> Column:
+        """A variable's values in the kept rows that need it."""
+        column, labels = raw[self._keep], self.labels
+        if (rows := self._rows_using(name, needed)) is not None:
+            column, labels = column[rows], labels[rows]
+        column = check_finite(name, with_plain_type(column), labels)
+        is_text = isinstance(column, pd.Categorical) and not isinstance(raw, pd.Categorical)
+        if is_text and not any(name in syntax.names_in(f).verbatim for f in self._factors):
+            if self.n_dropped and rows is None:
+                # A stray word says that the column is damaged, even from a row that was dropped.
+                check_text(name, raw, self._table.index)
+            else:
+                check_text(name, column, labels)
+        return column
+
+    def _learn_part(self, k: int, raw: Columns, needed: dict[int, Booleans]) -> Named | None:
+        equation, weights = self._equations[k], self.weights
+        columns = {name: self._columns[name] for name in equation.variables}
+        if k not in needed:
+            return equation.learn(columns, self.labels, self._repeats(weights))
+        rows = needed[k]
+        if not rows.any():
+            raise InputError(f"No complete row has an outcome that needs {equation.part!r}.")
+        whole = {}
+        for name, column in columns.items():
+            among = self._rows_using(name, needed)
+            columns[name] = column[rows if among is None else rows[among]]
+            if among is None:
+                whole[name] = column, np.ones(len(rows), bool)
+            else:
+                whole[name] = conform_where_possible(raw[name][self._keep], column)
+        repeats = self._repeats(None if weights is None else weights[rows])
+        return equation.learn_from_some(columns, self.labels, repeats, rows, whole)
+
+    def _repeats(self, weights: Floats | None) -> Integers | None:
+        """How often each row counts when a transform learns its means, knots and the like."""
+        if weights is None:
+            return None
+        are_counts = self.weight_type == "frequency" and (weights % 1 == 0).all()
+        if are_counts and weights.sum() <= MAX_EXPANDED_ROWS:
+            return weights.astype(np.intp)
+        return None if weights.all() else (weights > 0).astype(np.intp)
 
 
-def read(formula: str, data: object, outcomes: Outcomes | None, **options: Any) -> FormulaRows:
-    """Read the complete rows of `data`. The options are those of `FormulaRows`."""
-    with frames.PANDAS_LOCK:
+def read(formula: str, data: object, outcomes: LeftSide | None, **options: Any) -> FormulaRows:
+    """Read the usable rows of `data`. The options are those of `FormulaRows`."""
+    with PANDAS_LOCK:
         return FormulaRows(formula, data, outcomes, **options)
 
 
-def _finite(name: str, column: Column, labels: pd.Index) -> Column:
-    if column.dtype.kind == "f" and (infinite := np.isinf(column)).any():
-        raise not_finite(name, infinite, labels)
-    return column
+def _read_weights(weights: str | ArrayLike, table: Frame) -> Floats:
+    column = as_column(table.vector(weights, "weights"))
+    if not is_numeric(column):
+        raise InputError(f"weights must be numbers, not {listing(distinct(column), 3)}.")
+    return as_floats(column).copy()
 
 
-def _read_weights(weights: str | ArrayLike, table: Frame) -> tuple[Floats, Booleans]:
-    """The weights, and the rows that lack one. Only a column of the data may have gaps."""
-    column = frames.as_column(table.vector(weights, "weights"))
-    if not frames.is_numeric(column):
-        raise InputError(f"weights must be numbers, not {listing(frames.distinct(column), 3)}.")
-    values = frames.as_floats(column)
-    return values, np.isnan(values) & isinstance(weights, str)
-
-
-def _complete_rows(gaps: dict[str, Booleans], n_rows: int) -> Integers | slice:
-    incomplete = np.logical_or.reduce(list(gaps.values()))
-    if not n_rows:
-        raise InputError("The data have no rows.")
-    if incomplete.all():
-        worst = max(gaps, key=lambda name: gaps[name].sum())
+def _part_of_each_outcome(n_parts: int, labels: Sequence[str] | None) -> list[int]:
+    assert labels is not None
+    if n_parts not in (1, len(labels) - 1):
         raise InputError(
-            f"No row is complete: {worst!r} is missing in {gaps[worst].sum():,} of {n_rows:,} rows."
+            f"The formula has {n_parts} parts, but the outcome has {len(labels)} values. Give one "
+            f"part for all, or one for each value after the first: {listing(labels[1:])}."
         )
-    return np.flatnonzero(~incomplete) if incomplete.any() else slice(None)
+    return [k % n_parts for k in range(len(labels) - 1)]

@@ -1,31 +1,36 @@
-"""Columns of pandas and polars frames, read by position and given plain types."""
+"""Pandas and polars frames and dicts, whose columns are read by position."""
 
 import re
 import threading
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from pandas.api.extensions import ExtensionArray
-from pandas.api.types import infer_dtype, is_hashable
+from pandas.api.types import is_hashable
 
-from nonnest._typing import Booleans, Floats, Integers
+from nonnest._typing import Integers
+from nonnest.data.columns import EXACT_IN_FLOATS, Column, as_column, listing, rows_named
 from nonnest.errors import InputError, suggestion
-
-Column: TypeAlias = np.ndarray | ExtensionArray
-Columns: TypeAlias = Mapping[str, Column]
 
 # Most pandas calls save and restore the process's warning filters. Two threads that do so at once
 # leave a temporary filter in place for good, so whatever threads may run holds this around pandas.
 PANDAS_LOCK = threading.RLock()
-# From pandas 3, a shallow copy of a frame is safe from later writes to the original.
-_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 # Digits with the marks that people put around them: -1.5, 1,200, 12%, $3, <5, (4), 1e-3.
 _NUMERAL = re.compile(r"[\W]{0,4}\d[\d.,'\s]*([eE][-+]?\d+)?[\W]{0,4}")
-_REAL = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+_MONTH = r"""(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)
+    (uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)? \.?"""
+_DATE = re.compile(
+    rf"""(
+        [12]\d\d\d ([-/.]) \d\d? \2 \d\d?                       # 2020-01-31
+      | \d\d? ([-/.]) \d\d? \3 [12]\d\d\d | \d\d?/\d\d?/\d\d     # 31.01.2020, 1/31/20
+      | [12]\d\d\d ([-/](0[1-9]|1[0-2]) | m\d\d? | [-\ ]?q[1-4])  # 2020-01, 2020m1, 2020Q1
+      | (\d\d?\.?[-/\ ]?)? {_MONTH} [-/\ ]? (\d\d?,?\ )? (\d\d){{1,2}}  # 31jan2020, Jan 31, 2020
+    ) ([T\ ]\d\d?:\d\d.*)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 class Frame:
@@ -38,7 +43,8 @@ class Frame:
             data = data.clone()
         elif isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
             try:
-                data = pd.DataFrame(data)
+                is_dict = isinstance(data, Mapping)
+                data = pd.DataFrame({k: _exact(v) for k, v in data.items()} if is_dict else data)
             except ValueError as error:
                 raise InputError(f"data must hold columns of one length. {error}.") from error
         else:
@@ -47,8 +53,12 @@ class Frame:
                 f"not {type(data).__name__}."
             )
         self._data = data
-        self.names = Counter(list(data.columns))
-        self.index: pd.Index = getattr(data, "index", pd.RangeIndex(len(data)))
+        self.names = Counter(
+            data.columns.tolist() if isinstance(data, pd.DataFrame) else data.columns
+        )
+        self.index: pd.Index = (
+            data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(data))
+        )
 
     def __len__(self) -> int:
         return len(self.index)
@@ -75,7 +85,21 @@ class Frame:
                 f"{label} must be a column's name, or {len(self):,} values, one for each row of "
                 f"the data; its shape is {np.shape(values)}."
             )
-        return pd.Series(values.array if isinstance(values, pd.Series) else np.array(values))
+        column = (
+            _from_polars(values) if hasattr(values, "null_count") else pd.Series(_exact(values))
+        )
+        return pd.Series(as_column(column), copy=True)
+
+    def kept_values(
+        self, values: str | ArrayLike, kept: Integers | slice, label: str
+    ) -> np.ndarray:
+        """The `kept` rows of a named column, or of a vector for all rows or for those alone."""
+        labels = self.index[kept]
+        if len(labels) < len(self) and np.shape(values) == (len(labels),):
+            return Frame(pd.DataFrame(index=labels)).kept_values(values, slice(None), label)
+        column = self.vector(values, label).iloc[kept]
+        # For the sake of a gap, pandas would turn integers into floats.
+        return (column.astype(object) if column.hasnans else column).to_numpy()
 
     def _shares_labels(self, index: pd.Index) -> bool:
         """Whether `index` holds our rows' labels, in another order or among others."""
@@ -90,14 +114,6 @@ def to_pandas(data: object) -> pd.DataFrame:
     return pd.DataFrame({name: table[name] for name in table.names}).set_axis(table.index)
 
 
-def as_column(values: object) -> Column:
-    """The bare array of a series or a list."""
-    values = getattr(values, "__wrapped__", values)  # Formulaic's transforms return proxies.
-    if isinstance(values, pd.Series):
-        return values.values if isinstance(values.dtype, np.dtype) else values.array
-    return values if isinstance(values, Column) else np.asarray(values)
-
-
 def no_such_column(name: str, known: Iterable[object]) -> InputError:
     names = [str(column) for column in known]
     dotted = [column for column in names if column.startswith(f"{name}.")]
@@ -108,69 +124,16 @@ def no_such_column(name: str, known: Iterable[object]) -> InputError:
     )
 
 
-def listing(values: Iterable[object], most: int = 8) -> str:
-    """The first few values, as a message shows them."""
-    shown = [repr(v.item() if isinstance(v, np.generic) else v)[:60] for v in values]
-    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + more if shown else "none"
-
-
-def rows_named(flagged: Booleans, labels: pd.Index) -> str:
-    """The first flagged row by its label, and how many others there are."""
-    others = int(flagged.sum()) - 1
-    first = f"row {labels[int(flagged.argmax())]}"
-    return f"{first} and {others:,} more" if others else first
-
-
-def not_finite(name: str, rows: Booleans, labels: pd.Index) -> InputError:
-    return InputError(
-        f"{name!r} is infinite or undefined in {rows_named(rows, labels)}. "
-        "Correct or leave out those rows, or choose a transform that is defined for them."
-    )
-
-
-def is_numeric(column: Column) -> bool:
-    return _kind(column) in "biuf"
-
-
-def as_floats(column: Column) -> Floats:
-    """A numeric or boolean column, with NaN where it is missing."""
-    if isinstance(column, ExtensionArray):
-        return column.to_numpy(dtype=np.float64, na_value=np.nan)
-    filled = np.where(pd.isna(column), np.nan, column) if column.dtype == object else column
-    return np.asarray(filled, np.float64)
-
-
-def with_plain_type(column: Column) -> Column:
-    """A complete column as NumPy numbers, booleans or dates, or as the categories in it."""
-    kind = _kind(column)
-    if kind in "biuf":
-        dtype = {"b": np.bool_, "f": np.float64}.get(kind, np.int64)
-        return np.array(column, dtype, copy=None if _COPIES_ON_WRITE else True)
-    return column if kind in "cmM" else pd.Categorical(column).remove_unused_categories()
-
-
-def distinct(column: Column) -> list[Hashable]:
-    """The values in a column, in order. Whole numbers are integers even if a gap made floats."""
-    values = pd.Categorical(column).remove_unused_categories().categories.tolist()
-    is_whole = all(isinstance(v, float) and v.is_integer() and abs(v) < 2**53 for v in values)
-    return list(map(int, values)) if is_whole else values
-
-
-def codes_among(column: Column, levels: Sequence[Hashable]) -> Integers:
-    """Each row's position in `levels`, or -1."""
-    if isinstance(column, pd.Categorical):
-        rows, seen = column.codes, column.categories
-    else:
-        rows, seen = pd.factorize(column)
-    code_of = {level: code for code, level in enumerate(levels)}
-    return np.array([*(code_of.get(value, -1) for value in pd.Index(seen).tolist()), -1])[rows]
-
-
 def check_text(name: str, column: Column | pd.Series, labels: pd.Index) -> None:
-    """Refuse a column of text that looks like damaged numbers."""
+    """Refuse a column of text that looks like dates, or like damaged numbers."""
     codes, seen = pd.factorize(column)
     levels = pd.Index(seen, dtype=object)
+    dates = [level for level in levels[:100] if _DATE.fullmatch(str(level)[:60].strip())]
+    if 2 * len(dates) > len(levels[:100]):
+        raise InputError(
+            f"Column {name!r} holds dates, such as {listing(map(str, dates[:1]))}: convert it to "
+            f"real numbers, or write C({name}) if it is a category."
+        )
     numeral = np.array([_NUMERAL.fullmatch(str(level)[:60]) is not None for level in levels])
     if numeral.mean() < 0.5 and numeral[codes[codes >= 0]].mean() < 0.5:
         return
@@ -188,12 +151,13 @@ def check_text(name: str, column: Column | pd.Series, labels: pd.Index) -> None:
         )
 
 
-def _kind(column: Column) -> str:
-    """NumPy's letter for what a column holds, even if it holds Python objects."""
-    if column.dtype != object:
-        return column.dtype.kind
-    held = infer_dtype(column, skipna=True)
-    return {"boolean": "b", "integer": "i"}.get(held, "f" if held in _REAL else "O")
+def _exact(values: object) -> object:
+    """A list as an array. For the sake of a gap, pandas would round its long integers."""
+    if not isinstance(values, list | tuple):
+        return values
+    column = pd.Series(values).array
+    is_long = column.dtype.kind == "f" and (np.abs(np.asarray(column)) >= EXACT_IN_FLOATS).any()
+    return np.array(values, object) if is_long else column
 
 
 def _from_polars(column: Any) -> pd.Series:
@@ -201,4 +165,7 @@ def _from_polars(column: Any) -> pd.Series:
     if type(column.dtype).__name__ == "Enum":
         order = column.dtype.categories.to_list()
         return pd.Series(pd.Categorical(column.to_numpy(), categories=order, ordered=True))
+    if column.dtype.is_integer() and column.null_count():  # Its to_numpy would make floats.
+        gaps = column.is_null().to_numpy()
+        return pd.Series(pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), gaps))
     return pd.Series(column.to_numpy())

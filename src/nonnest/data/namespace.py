@@ -19,6 +19,7 @@ from nonnest.errors import InputError, suggestion
 # Formulaic lacks the first three, and its exp10(x) is x**10.
 _ADDED = {"sqrt": np.sqrt, "log1p": np.log1p, "abs": np.abs, "exp10": partial(np.power, 10.0)}
 _BUILT_IN = TRANSFORMS | _ADDED | {"C": Category}
+_BY_ROW = ("C", "I", "Q", "center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")
 
 
 class Namespace(dict[str, object]):
@@ -39,6 +40,17 @@ class Namespace(dict[str, object]):
 
         # Plain pickle refuses modules, lambdas and local functions.
         return _restore, (wrap_non_picklable_objects(dict(self), keep_wrapper=False),)
+
+
+def works_by_row(factor: Factor, context: Mapping[str, object]) -> bool:
+    """Whether a factor's text shows that, once it has learnt, a row's value needs no other row."""
+    names = syntax.names_in(factor)
+    functions = [(name, context[name]) for name in names.functions]
+    return names.is_simple and all(
+        (name in _BY_ROW and function is _BUILT_IN[name])
+        or (isinstance(function, np.ufunc) and function.signature is None)
+        for name, function in functions
+    )
 
 
 def _restore(values: dict[str, object]) -> Namespace:

@@ -1,43 +1,136 @@
-"""The left side of a formula, turned into the codes of a model's outcomes."""
+"""The left side of a formula, read as the kind of model expects it."""
 
-from collections.abc import Hashable, Sequence
-from typing import TypeAlias
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
+from formulaic.parser.types import Factor
 
-from nonnest._typing import Floats, Integers
-from nonnest.data.frames import Column, Columns, as_floats, is_numeric, listing, rows_named
+from nonnest._typing import Booleans, Floats, Integers
+from nonnest.data import outcome_codes, syntax
+from nonnest.data.columns import (
+    Column,
+    as_column,
+    as_floats,
+    check_finite,
+    is_numeric,
+    listing,
+    not_finite,
+    with_plain_type,
+)
+from nonnest.data.factors import evaluate
+from nonnest.data.frames import Frame
+from nonnest.data.left_sides import LeftSide, Levels, Numbers
+from nonnest.data.outcome_codes import UNKNOWN, Order
 from nonnest.errors import InputError, option
-from nonnest.families.outcomes import Move, Outcomes
+from nonnest.families.outcomes import Outcomes
 
-UNKNOWN = -1
-# The value that stands for each outcome, first to last.
-Order: TypeAlias = Sequence[Hashable]
+MAX_LEVELS = 64  # A set of outcomes is held in 64 bits.
 
 
-def read_codes(
-    columns: Columns,
-    outcomes: Outcomes,
-    order: Order | None,
-    coding: Sequence[int],
-    labels: pd.Index,
-) -> Integers:
-    """Each row's position in `outcomes.sets`, or UNKNOWN if the row is incomplete."""
-    if len(columns) == 1:
-        [(name, column)] = columns.items()
-        return _codes(name, column, [str(label) for label in outcomes.names], order, coding)
-    played = {name: _played(name, column, order) for name, column in columns.items()}
-    return _codes_of_sets(_follow_moves(played, outcomes, labels), outcomes)
+class Response:
+    """The left side in every row of the data.
+
+    `codes` are the rows' outcomes, or UNKNOWN; for numbers, those of the binary column if there is
+    one. `move_labels` describe each outcome by the columns of a left side such as `a + b`.
+    """
+
+    def __init__(
+        self,
+        factors: Sequence[Factor],
+        table: Frame,
+        context: Mapping[str, object],
+        kind: LeftSide,
+        order: Order | None,
+        coding: Sequence[int],
+    ) -> None:
+        self.kind, self._table, self._context, self._order = kind, table, context, order
+        self._name = " + ".join(factor.expr for factor in factors)
+        if len({*factors}) < len(factors):
+            raise InputError(f"The left side {self._name!r} names a column twice.")
+        self.codes: Integers = np.broadcast_to(UNKNOWN, len(table))
+        self.move_labels: tuple[str, ...] | None = None
+        self._values: Order = ()
+        if isinstance(kind, Numbers):
+            self._numbers, self.missing = self._read_numbers(factors, kind)
+            return
+        columns = {factor.expr: self._column(factor) for factor in factors}
+        if isinstance(kind, Outcomes):
+            read = outcome_codes.read_codes(columns, kind, order, coding, table.index)
+            self.codes, self._values = read
+            self.move_labels = outcome_codes.describe_moves(kind, list(columns))
+        elif len(columns) > 1:
+            raise InputError(f"This model has one outcome, not {listing(columns)}.")
+        else:
+            [column] = columns.values()
+            read = outcome_codes.read_levels(self._name, column, kind is Levels.ORDERED, order)
+            self.codes, self._values = read
+        self.missing = self.codes == UNKNOWN
+
+    def of_rows(self, rows: Integers | slice) -> tuple[np.ndarray, tuple[str, ...] | None]:
+        """The y of these rows, and the user's labels for its codes."""
+        y = self._numbers[rows] if isinstance(self.kind, Numbers) else self.codes[rows]
+        values: Sequence[Hashable] = self._values
+        if not isinstance(self.kind, Levels):
+            return y, tuple(map(str, values)) if outcome_codes.are_words(values) else None
+        if self._order is None:
+            occurs = np.bincount(self.codes[rows], minlength=len(values)) > 0
+            y, values = (np.cumsum(occurs) - 1)[self.codes[rows]], list(compress(values, occurs))
+        if not 2 <= len(values) <= MAX_LEVELS:
+            raise InputError(
+                f"The outcome {self._name!r} must take from 2 to {MAX_LEVELS} values in the "
+                f"complete rows, but holds {listing(values)}."
+            )
+        return y, tuple(map(str, values))
+
+    def _read_numbers(self, factors: Sequence[Factor], kind: Numbers) -> tuple[Floats, Booleans]:
+        if len(factors) != len(kind.names):
+            raise InputError(
+                f"This model's left side is like {' + '.join(kind.names)!r}, not {self._name!r}."
+                + (" I(a + b) is a sum." if len(factors) > len(kind.names) else "")
+            )
+        values = np.full((len(self._table), len(factors)), np.nan, order="F")
+        missing, needed = np.zeros(len(values), bool), None
+        if kind.binary is not None:
+            place = kind.names.index(kind.binary)
+            name, column = factors[place].expr, self._column(factors[place])
+            self.codes, self._values = outcome_codes.read_column(name, column, "01", self._order)
+            missing = self.codes == UNKNOWN
+            values[~missing, place] = self.codes[~missing]
+            needed = self.codes == 1 if kind.selects else None
+        elif self._order is not None:
+            raise InputError(
+                f"{option('order')} is for labelled outcomes; this model's response is a number."
+            )
+        rows = slice(None) if needed is None else needed
+        for role, factor, numbers in zip(kind.names, factors, values.T, strict=True):
+            if role != kind.binary:
+                numbers[rows] = _as_numbers(factor.expr, self._column(factor, needed)[rows])
+                check_finite(factor.expr, numbers, self._table.index)
+                missing[rows] |= np.isnan(numbers[rows])
+        return values if len(factors) > 1 else values[:, 0], missing
+
+    def _column(self, factor: Factor, needed: Booleans | None = None) -> Column:
+        """A factor's value in each row. Code runs only on the `needed` rows."""
+        table = self._table
+        if not syntax.is_code(factor):
+            return table[factor.expr]
+        # A comparison turns a missing value into False, so it sees only the complete rows.
+        inputs = {name: table[name] for name in syntax.columns_in([factor], table.names)}
+        gaps = [pd.isna(column) for column in inputs.values()]
+        gaps.append(np.zeros(len(table), bool) if needed is None else ~needed)
+        rows = np.flatnonzero(~np.any(gaps, axis=0))
+        inputs = {name: with_plain_type(column[rows]) for name, column in inputs.items()}
+        column = as_column(evaluate(factor, inputs, self._context, {}))
+        if column.shape != rows.shape:
+            raise InputError(f"{factor.expr} must give one value for each row of the data.")
+        if pd.isna(column).any():
+            raise not_finite(factor.expr, pd.isna(column), table.index[rows])
+        return as_column(pd.Series(column, index=rows).reindex(range(len(table))))
 
 
-def read_numbers(columns: Columns, order: Order | None) -> Floats:
-    """A numeric response, with NaN where it is missing."""
-    if order is not None:
-        raise InputError("order= is for labelled outcomes; this model's response is a number.")
-    if len(columns) > 1:
-        raise InputError(f"This model has one response, not {listing(columns)}; I(a + b) is a sum.")
-    [(name, column)] = columns.items()
+def _as_numbers(name: str, column: Column) -> Floats:
     if not is_numeric(column):
         values = pd.Series(column, dtype=object).dropna()
         words = values[pd.to_numeric(values, errors="coerce").isna()]
@@ -46,137 +139,3 @@ def read_numbers(columns: Columns, order: Order | None) -> Floats:
             f"{listing((words if len(words) else values).unique(), 4)}. Correct or convert those."
         )
     return as_floats(column)
-
-
-def _codes(
-    name: str, column: Column, names: list[str], order: Order | None, coding: Sequence[int] = ()
-) -> Integers:
-    """Codes from one column, whose few distinct values are all that needs inspecting."""
-    positions, distinct = pd.factorize(column)
-    seen = pd.Index(distinct).tolist()
-    if order is None:
-        order = _own_order(name, column, seen, names, coding)
-    order = _checked_order(order, len(names))
-    if strays := [value for value in seen if value not in order]:
-        raise InputError(
-            f"The outcome {name!r} holds {listing(strays)}, which the order "
-            f"{listing(order, len(order))} lacks. Correct the values or the order."
-        )
-    return np.array([*map(order.index, seen), UNKNOWN], dtype=np.intp)[positions]
-
-
-def _own_order(
-    name: str, column: Column, seen: list[Hashable], names: list[str], coding: Sequence[int]
-) -> Order:
-    """The order that a column carries in its type, its numbers or its labels."""
-    count = len(names)
-    wanted = f"the model's {count} outcomes ({', '.join(names)})"
-    if isinstance(column, pd.Categorical) and column.ordered:
-        levels = list(column.categories)
-        for candidates in (levels, [level for level in levels if level in seen]):
-            if len(candidates) == count:
-                return candidates
-    from_zero, from_one = range(count), range(1, count + 1)
-    numeric = all(isinstance(value, int | float | np.number | np.bool_) for value in seen)
-    if numeric and set(seen) <= set(from_zero) and (0 in seen or count == 2 or not seen):
-        return from_zero
-    if numeric and set(seen) <= set(from_one) and count in seen:
-        return from_one
-    if set(seen) <= set(names):
-        return names
-    for codes in (coding, [str(code) for code in coding]):
-        if len(codes) == count and set(seen) <= set(codes):
-            return codes
-    held = f"The outcome {name!r} holds {listing(sorted(seen, key=_number_or_text))}"
-    if len(seen) > count:
-        raise InputError(
-            f"{held}: too many values for {wanted}. Code it from 0 to {count - 1}, "
-            "and leave missing values empty."
-        )
-    if numeric and set(seen) <= set(from_one):
-        held += ", which may count from 0 or from 1"
-    raise InputError(f"{held}. Give {option('order')}, with the value for each of {wanted}.")
-
-
-def _number_or_text(value: Hashable) -> tuple[bool, float | str]:
-    return (False, value) if isinstance(value, int | float) else (True, str(value))
-
-
-def _checked_order(order: Order, count: int) -> list[Hashable]:
-    listed = list(order) if np.array(order, object).ndim == 1 else []
-    if len(listed) != count or len(set(listed)) != count:
-        raise InputError(f"order must list {count} different values, first to last, not {order!r}.")
-    return listed
-
-
-def _played(name: str, column: Column, order: Order | None) -> Integers:
-    """1 where a column records the second move, 0 the first, UNKNOWN neither."""
-    if order is None and is_numeric(column):
-        values = as_floats(column)
-        strays = (values != 0) & (values != 1) & ~np.isnan(values)
-        if strays.any():
-            raise InputError(
-                f"The move {name!r} holds {listing(np.unique(values[strays]))}: "
-                "a move is 0 or 1, or empty if it was not reached."
-            )
-        return np.where(np.isnan(values), UNKNOWN, values == 1)
-    return _codes(name, column, ["first move", "second move"], order)
-
-
-def _follow_moves(played: dict[str, Integers], outcomes: Outcomes, labels: pd.Index) -> np.ndarray:
-    """Walk down the tree. Returns the set of leaves at which each row may have ended."""
-    names = list(played)
-    every_leaf = (1 << len(outcomes.leaf_names)) - 1
-    mask = np.min_scalar_type(every_leaf).type
-    possible = np.full(len(labels), every_leaf, dtype=mask)
-    in_play = {name: np.zeros(len(labels), dtype=bool) for name in names}
-    for move, column in zip(outcomes.moves, _columns_of(outcomes.moves, names), strict=True):
-        first, second = mask(move.first), mask(move.second)
-        in_play[column] |= possible & (first | second) != 0
-        reached = possible == first | second
-        possible[reached & (played[column] == 0)] = first
-        possible[reached & (played[column] == 1)] = second
-    for name in names:
-        impossible = (played[name] == 1) & ~in_play[name]
-        if impossible.any():
-            raise InputError(
-                f"The move {name!r} is taken in {rows_named(impossible, labels)}, where earlier "
-                "moves never reach it. Make it empty or 0 there, or check the columns' order."
-            )
-    return possible
-
-
-def _columns_of(moves: Sequence[Move], names: list[str]) -> list[str]:
-    """The column that records each move: there is one for each node, or one for each depth."""
-    if len(names) == len(moves):
-        return names
-    below = [int(move.first) | int(move.second) for move in moves]
-    depths = [sum(leaves & other == leaves for other in below) - 1 for leaves in below]
-    if len(names) != max(depths) + 1:
-        counts = " or ".join(map(str, sorted({1, max(depths) + 1, len(moves)})))
-        raise InputError(
-            f"The left side has {len(names)} columns, but this model takes {counts}: "
-            "the outcome, or one column for each move."
-        )
-    return [names[depth] for depth in depths]
-
-
-def _codes_of_sets(possible: np.ndarray, outcomes: Outcomes) -> Integers:
-    """The observed outcome that each set of leaves equals, or that alone holds its one leaf."""
-    sets = [int(leaves) for leaves in outcomes.sets]
-
-    def code(leaves: int) -> int:
-        if leaves in sets:
-            return sets.index(leaves)
-        if leaves.bit_count() > 1:
-            return UNKNOWN
-        holders = [i for i, observed in enumerate(sets) if observed & leaves]
-        if len(holders) != 1:
-            raise InputError(
-                f"Some rows end at {outcomes.leaf_names[leaves.bit_length() - 1]!r}, which is in "
-                f"{len(holders)} of the observed outcomes. Give the outcome as one column."
-            )
-        return holders[0]
-
-    positions, distinct = pd.factorize(possible)
-    return np.array([code(int(leaves)) for leaves in distinct], dtype=np.intp)[positions]

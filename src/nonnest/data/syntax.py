@@ -16,6 +16,10 @@ from nonnest.errors import InputError
 MAX_TERMS = 2_000
 
 _PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
+_SIMPLE = (
+    *(ast.Name, ast.Constant, ast.Call, ast.keyword, ast.BinOp, ast.UnaryOp, ast.Compare),
+    *(ast.Load, ast.operator, ast.unaryop, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Names:
     functions: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()  # given to C() whole
     verbatim: frozenset[str] = frozenset()  # used only as labels or truth values
+    is_simple: bool = True  # without attributes, subscripts, loops or matrix products
 
 
 @lru_cache(maxsize=256)
@@ -111,7 +116,10 @@ def _names_in_code(code: str) -> Names:
     operands = [
         child for node in nodes if _takes_labels(node) for child in ast.iter_child_nodes(node)
     ]
-    arithmetic = [n for n in nodes if isinstance(n, ast.BinOp) and not _takes_labels(n)]
+    labels = [part for node in (*categories, *operands) for part in _parts_of_label(node)]
+    arithmetic = [
+        n for n in nodes if isinstance(n, ast.BinOp) and not _takes_labels(n) and n not in labels
+    ]
     values = [*_identifiers([node for node in nodes if node not in called])]
     values += [str(getattr(node, "value", "")) for node in _first_arguments(calls, "Q")]
     bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
@@ -121,7 +129,8 @@ def _names_in_code(code: str) -> Names:
         values=tuple(name for name in values if name not in bound),
         functions=tuple(_identifiers([call.func for call in calls])),
         categories=tuple(_identifiers(categories)),
-        verbatim=frozenset(_identifiers([*categories, *operands])).difference(quantities),
+        is_simple=all(isinstance(n, _SIMPLE) and not isinstance(n, ast.MatMult) for n in nodes),
+        verbatim=frozenset(_identifiers(labels)).difference(quantities),
     )
 
 
@@ -131,7 +140,20 @@ def _first_arguments(calls: list[ast.Call], function: str) -> list[ast.expr]:
 
 def _takes_labels(node: ast.AST) -> bool:
     bitwise = isinstance(getattr(node, "op", None), ast.BitAnd | ast.BitOr | ast.Invert)
-    return bitwise or isinstance(node, ast.Compare | ast.Subscript)
+    is_isin = isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "isin"
+    return bitwise or is_isin or isinstance(node, ast.Compare | ast.Subscript)
+
+
+def _parts_of_label(node: ast.AST) -> list[ast.AST]:
+    """A label with what it is cut from, as `id // 100` is from `id`. That cannot overflow."""
+    match node:
+        case (
+            ast.BinOp(left=inner, op=ast.FloorDiv() | ast.Mod())
+            | ast.Attribute(value=inner, attr="isin")
+            | ast.Call(func=ast.Attribute(value=inner, attr="astype" | "map"))
+        ):
+            return [node, *_parts_of_label(inner)]
+    return [node]
 
 
 def _identifiers(nodes: Iterable[ast.AST]) -> Iterator[str]:

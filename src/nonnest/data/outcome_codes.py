@@ -1,0 +1,231 @@
+"""Columns of labels, numbers or moves, turned into the codes of a model's outcomes."""
+
+import re
+from collections.abc import Hashable, Sequence
+from decimal import Decimal
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from nonnest._typing import Integers
+from nonnest.data.columns import (
+    Column,
+    Columns,
+    as_floats,
+    codes_among,
+    distinct,
+    is_numeric,
+    listing,
+    rows_named,
+)
+from nonnest.errors import InputError, option
+from nonnest.families.outcomes import Move, Outcomes
+
+UNKNOWN = -1
+# The value that stands for each outcome, first to last.
+Order: TypeAlias = Sequence[Hashable]
+
+
+def read_codes(
+    columns: Columns,
+    outcomes: Outcomes,
+    order: Order | None,
+    coding: Sequence[int],
+    labels: pd.Index,
+) -> tuple[Integers, Order]:
+    """Each row's position in `outcomes.sets`, or UNKNOWN, and the values that stood for them."""
+    if len(columns) == 1:
+        [(name, column)] = columns.items()
+        return read_column(name, column, [str(label) for label in outcomes.names], order, coding)
+    names: Order = ()
+    if order is not None and all(map(is_numeric, columns.values())) and are_words(order):
+        names, order = _checked_order(order, len(outcomes.sets)), None
+    played = {name: _played(name, column, order) for name, column in columns.items()}
+    return _codes_of_sets(_follow_moves(played, outcomes, labels), outcomes), names
+
+
+def read_column(
+    name: str, column: Column, names: Sequence[str], order: Order | None, coding: Sequence[int] = ()
+) -> tuple[Integers, Order]:
+    """The codes of one column, for a model whose outcomes have these names, and its order.
+
+    For a column of numbers, an `order` of words gives the outcomes their labels.
+    """
+    positions, values = pd.factorize(column)
+    seen = values.tolist()
+    given = None if order is None else _checked_order(order, len(names))
+    is_own = given is None or (is_numeric(column) and are_words(given))
+    order = given if given and not is_own else _own_order(name, column, seen, list(names), coding)
+    return _positions_in(order, name, seen)[positions], given or order
+
+
+def read_levels(
+    name: str, column: Column, is_ordered: bool, order: Order | None
+) -> tuple[Integers, Order]:
+    """The codes of a column that says itself which outcomes there are, and those outcomes."""
+    values = distinct(column)
+    if order is not None:
+        is_naming = is_numeric(column) and are_words(order)
+        order = _checked_order(order, len(values) if is_naming else np.array(order, object).size)
+        codes = codes_among(column, values)
+        return codes if is_naming else _positions_in(order, name, values)[codes], order
+    if is_ordered and not (isinstance(column, pd.Categorical) and column.ordered):
+        if any(isinstance(value, str) for value in values):
+            raise InputError(
+                f"The outcome {name!r} holds {listing(values)}, which have no order. "
+                f"Give {option('order')}, with the values from lowest to highest."
+            )
+        values.sort(key=_number_or_text)
+    return codes_among(column, values), values
+
+
+def are_words(values: Order) -> bool:
+    """Whether these values name outcomes, and do not just number them."""
+    is_text = np.iterable(values) and all(isinstance(value, str) for value in values)
+    return is_text and not all(re.fullmatch(r"[-+.\d]+|True|False", str(v)) for v in values)
+
+
+def describe_moves(outcomes: Outcomes, names: list[str]) -> tuple[str, ...] | None:
+    """Each outcome in the words of the columns that record the moves, as "works, not full_time"."""
+    if len(names) == 1:
+        return None
+    moves = list(zip(outcomes.moves, _columns_of(outcomes.moves, names), strict=True))
+    labels = tuple(
+        ", ".join(
+            f"not {name}" if leaves & move.first else name
+            for move, name in moves
+            if leaves in (leaves & move.first, leaves & move.second)
+        )
+        for leaves in outcomes.sets
+    )
+    return labels if all(labels) and len({*labels}) == len(labels) else None
+
+
+def _positions_in(order: Order, name: str, seen: list[Hashable]) -> Integers:
+    """Where each value comes in `order`, and then UNKNOWN, for the code -1 to select."""
+    if strays := [value for value in seen if value not in order]:
+        raise InputError(
+            f"The outcome {name!r} holds {listing(strays)}, which the order "
+            f"{listing(order, len(order))} lacks. Correct the values or the order."
+        )
+    return np.array([*map(order.index, seen), UNKNOWN], dtype=np.intp)
+
+
+def _own_order(
+    name: str, column: Column, seen: list[Hashable], names: list[str], coding: Sequence[int]
+) -> Order:
+    """The order that a column carries in its type, its numbers or its labels."""
+    count = len(names)
+    wanted = f"the model's {count} outcomes ({', '.join(names)})"
+    if isinstance(column, pd.Categorical) and column.ordered:
+        levels = list(column.categories)
+        for candidates in (levels, [level for level in levels if level in seen]):
+            if len(candidates) == count:
+                return candidates
+    from_zero, from_one = range(count), range(1, count + 1)
+    numeric = all(isinstance(value, int | float | np.number | np.bool_) for value in seen)
+    if numeric and set(seen) <= set(from_zero) and (0 in seen or count == 2 or not seen):
+        return from_zero
+    if numeric and set(seen) <= set(from_one) and count in seen:
+        return from_one
+    if set(seen) <= set(names):
+        return names
+    for codes in (coding, [str(code) for code in coding]):
+        if len(codes) == count and set(seen) <= set(codes):
+            return codes
+    held = f"The outcome {name!r} holds {listing(sorted(seen, key=_number_or_text))}"
+    if len(seen) > count:
+        raise InputError(
+            f"{held}: too many values for {wanted}. Code it from 0 to {count - 1}, "
+            "and leave missing values empty."
+        )
+    if numeric and set(seen) <= set(from_one):
+        held += ", which may count from 0 or from 1"
+    raise InputError(
+        f"{held}. Give {option('order')}, with the value that stands for each of {wanted}."
+    )
+
+
+def _number_or_text(value: Hashable) -> tuple[bool, float | Decimal | str]:
+    return (False, value) if isinstance(value, int | float | Decimal) else (True, str(value))
+
+
+def _checked_order(order: Order, count: int) -> list[Hashable]:
+    listed = list(order) if np.array(order, object).ndim == 1 else []
+    if len(listed) != count or len(set(listed)) != count:
+        raise InputError(f"order must list {count} different values, first to last, not {order!r}.")
+    return listed
+
+
+def _played(name: str, column: Column, order: Order | None) -> Integers:
+    """1 where a column records the second move, 0 the first, UNKNOWN neither."""
+    if order is None and is_numeric(column):
+        values = as_floats(column)
+        strays = (values != 0) & (values != 1) & ~np.isnan(values)
+        if strays.any():
+            raise InputError(
+                f"The move {name!r} holds {listing(np.unique(values[strays]))}: "
+                "a move is 0 or 1, or empty if it was not reached."
+            )
+        return np.where(np.isnan(values), UNKNOWN, values == 1)
+    return read_column(name, column, ["first move", "second move"], order)[0]
+
+
+def _follow_moves(played: dict[str, Integers], outcomes: Outcomes, labels: pd.Index) -> np.ndarray:
+    """Walk down the tree. Returns the set of leaves at which each row may have ended."""
+    names = list(played)
+    every_leaf = (1 << len(outcomes.leaf_names)) - 1
+    mask = np.min_scalar_type(every_leaf).type
+    possible = np.full(len(labels), every_leaf, dtype=mask)
+    in_play = {name: np.zeros(len(labels), dtype=bool) for name in names}
+    for move, column in zip(outcomes.moves, _columns_of(outcomes.moves, names), strict=True):
+        first, second = mask(move.first), mask(move.second)
+        in_play[column] |= possible & (first | second) != 0
+        reached = possible == first | second
+        possible[reached & (played[column] == 0)] = first
+        possible[reached & (played[column] == 1)] = second
+    for name in names:
+        impossible = (played[name] == 1) & ~in_play[name]
+        if impossible.any():
+            raise InputError(
+                f"The move {name!r} is taken in {rows_named(impossible, labels)}, where earlier "
+                "moves never reach it. Make it empty or 0 there, or check the columns' order."
+            )
+    return possible
+
+
+def _columns_of(moves: Sequence[Move], names: list[str]) -> list[str]:
+    """The column that records each move: there is one for each node, or one for each depth."""
+    if len(names) == len(moves):
+        return names
+    below = [int(move.first) | int(move.second) for move in moves]
+    depths = [sum(leaves & other == leaves for other in below) - 1 for leaves in below]
+    if len(names) != max(depths) + 1:
+        counts = " or ".join(map(str, sorted({1, max(depths) + 1, len(moves)})))
+        raise InputError(
+            f"The left side has {len(names)} columns, but this model takes {counts}: "
+            "the outcome, or one column for each move."
+        )
+    return [names[depth] for depth in depths]
+
+
+def _codes_of_sets(possible: np.ndarray, outcomes: Outcomes) -> Integers:
+    """The observed outcome that each set of leaves equals, or that alone holds its one leaf."""
+    sets = [int(leaves) for leaves in outcomes.sets]
+
+    def code(leaves: int) -> int:
+        if leaves in sets:
+            return sets.index(leaves)
+        if leaves.bit_count() > 1:
+            return UNKNOWN
+        holders = [i for i, observed in enumerate(sets) if observed & leaves]
+        if len(holders) != 1:
+            raise InputError(
+                f"Some rows end at {outcomes.leaf_names[leaves.bit_length() - 1]!r}, which is in "
+                f"{len(holders)} of the observed outcomes. Give the outcome as one column."
+            )
+        return holders[0]
+
+    positions, found = pd.factorize(possible)
+    return np.array([code(int(leaves)) for leaves in found], dtype=np.intp)[positions]

@@ -1,0 +1,106 @@
+"""Values that a row's likelihood does not need."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from nonnest.data.formula_rows import read
+from nonnest.data.left_sides import Numbers
+from nonnest.data.needs import set_aside
+from nonnest.errors import InputError
+
+HECKMAN = Numbers(("selected", "amount"), binary="selected", selects=True)
+PARTS = [
+    "z + k + b + g",
+    "scale(z) + log(w)*g + C(k)",
+    "bs(z, df=4) + poly(w, 2)",
+    "I(z - z.mean())",
+]
+
+
+@pytest.fixture
+def data():
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(rng.normal(size=(80, 2)), columns=["x", "z"])
+    return frame.assign(
+        s=np.arange(80) % 2,
+        wage=rng.uniform(1, 9, 80),
+        w=rng.uniform(1, 2, 80),
+        k=rng.integers(1, 4, 80),
+        b=rng.random(80) < 0.5,
+        g=rng.choice(["east", "north"], 80),
+    )
+
+
+def heckman(part, data, left="s + wage", **options):
+    return read(f"{left} ~ x | {part}", data, HECKMAN, needs={1: [1]}, **options)
+
+
+@pytest.mark.parametrize("part", PARTS)
+@pytest.mark.parametrize("junk", [None, np.inf, -1e15, 0, "n/a"])
+def test_a_part_is_that_of_the_rows_which_need_it(data, part, junk):
+    selected = data.s == 1
+    spoilt = data.copy()
+    for name in ("z", "w", "k", "g", "b", "wage"):
+        spoilt[name] = data[name].astype(object).where(selected, junk).infer_objects()
+    source = heckman(part, spoilt)
+    alone = read(f"wage ~ {part}", data[selected], None)
+    assert source.n_dropped == 0
+    assert source.parts[1].names == alone.parts[0].names
+    assert_allclose(source.parts[1].values[selected], alone.parts[0].values)
+    assert_array_equal(source.y, np.column_stack([data.s, data.wage.where(selected)]))
+    if junk in (None, np.inf, "n/a"):
+        assert np.isnan(source.parts[1].values[~selected]).all()
+
+
+@pytest.mark.parametrize("part", PARTS[:3])
+def test_other_rows_have_the_values_of_new_rows_or_none(data, part):
+    data.loc[0, "z"], data.loc[2, "w"], data.loc[4, "g"], data.loc[6, "k"] = 50, -1, "west", 9
+    source = heckman(part, data)
+    again = pickle.loads(pickle.dumps(source))
+    for row in range(12):
+        try:
+            expected = again.parts_for(data[row : row + 1])[1][0]
+        except InputError:
+            expected = np.nan
+        assert_allclose(source.parts[1].values[row], expected)
+
+
+def test_a_needed_value_is_still_needed(data):
+    data.loc[0, "x"] = data.loc[1, "z"] = data.loc[2, "z"] = data.loc[3, "wage"] = np.nan
+    assert heckman("z", data).positions[:2].tolist() == [2, 4]
+    assert heckman("z", data).frame.z.isna().sum() == 1
+    assert read("s + wage ~ z | z", data, HECKMAN, needs={1: [1]}).positions[:2].tolist() == [0, 4]
+    with pytest.raises(InputError, match=r"'log\(w\)' is infinite or undefined in row 5\."):
+        heckman("log(w)", data.assign(w=data.w.mask(data.index.isin([4, 5]), 0)))
+    with pytest.raises(InputError, match="No complete row has an outcome that needs 'z'"):
+        heckman("z", data.assign(s=0))
+
+
+def test_a_response_may_be_undefined_where_it_is_not_needed(data):
+    data["wage"] *= data.s
+    assert_allclose(heckman("z", data, "s + log(wage)").y[1::2, 1], np.log(data.wage[1::2]))
+    with pytest.raises(InputError, match="undefined in row 0"):
+        heckman("z", data.assign(s=1), "s + log(wage)")
+
+
+def test_weights_count_only_in_the_rows_that_need_a_part(data):
+    data.loc[[0, 1], "g"], data.loc[1, "k"] = "west", 0
+    source = heckman("scale(z) + g", data, weights="k")
+    alone = read("wage ~ scale(z) + g", data[data.s == 1], None, weights="k")
+    assert_allclose(source.parts[1].values[source.y[:, 0] == 1], alone.parts[0].values)
+
+
+def test_stand_ins_depend_only_on_the_needed_rows_and_can_be_undone():
+    rng = np.random.default_rng(0)
+    matrix, needed, weights = rng.normal(size=(30, 3)), rng.random(30) < 0.3, np.arange(30.0) % 3
+    holed = np.where(needed[:, None] | (rng.random((30, 3)) < 0.8), matrix, np.inf)
+    filled, aside = set_aside(holed, needed, weights)
+    assert_array_equal(filled, set_aside(matrix, needed, weights)[0])
+    assert {*filled[~needed, 0]} <= {*matrix[needed & (weights > 0), 0]}
+    aside.restore(filled)
+    assert_array_equal(filled, np.where(np.isinf(holed).any(axis=1)[:, None], np.nan, matrix))
+    assert_array_equal(aside.lacking, np.flatnonzero(np.isinf(holed).any(axis=1)))
