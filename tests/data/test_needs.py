@@ -77,7 +77,8 @@ def test_a_needed_value_is_still_needed(data):
     with pytest.raises(InputError, match=r"'log\(w\)' is infinite or undefined in row 5\."):
         heckman("log(w)", data.assign(w=data.w.mask(data.index.isin([4, 5]), 0)))
     with pytest.raises(InputError, match="No complete row has an outcome that needs 'z'"):
-        heckman("z", data.assign(s=0))
+        heckman("z", data.assign(z=data.z.mask(data.s == 1)))
+    assert len(heckman("scale(x) + g", data.assign(s=0)).parts[1].names) == 3
 
 
 def test_a_response_may_be_undefined_where_it_is_not_needed(data):

@@ -102,6 +102,8 @@ class FormulaRows:
         response = Response(left, table, context, outcomes or Numbers(), order, coding)
         raw = {name: table[name] for name in self.variables}
         needed = {k: rows_needing(codes, response.codes) for k, codes in (needs or {}).items()}
+        # If no row needs a part, the outcomes only hold a place until others are simulated.
+        needed = {k: rows for k, rows in needed.items() if rows.any()}
         given, kept, counted = self._complete_rows(response, raw, needed, weights)
         self.n_incomplete = len(table) - int(kept.sum())
         self.unvarying_units: dict[str, list[Hashable]] = {}

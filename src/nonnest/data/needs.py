@@ -45,10 +45,14 @@ def set_aside(matrix: Floats, needed: Booleans, weights: Floats | None) -> tuple
     Unlike zeros, copies leave an intercept constant, a dummy a dummy, and each column's size and
     the rank those of the needed rows.
     """
-    rows = np.flatnonzero(~needed)
     donors = np.flatnonzero(needed if weights is None else needed & (weights > 0))
-    aside, sources = SetAside(rows, matrix.T.take(rows, axis=1).T), np.arange(len(matrix))
-    if not len(donors):
-        return np.where(needed[:, None], matrix, 0.0), aside
-    sources[rows] = donors.take(np.arange(len(rows)) % len(donors))
-    return matrix.T.take(sources, axis=1).T, aside
+    # If no row needs it, the outcomes only hold a place until others are simulated.
+    rows = np.flatnonzero(~needed) if len(donors) else donors
+    sources = np.arange(len(matrix))
+    sources[rows] = donors[np.arange(len(rows)) % max(len(donors), 1)]
+    return _take(matrix, sources), SetAside(rows, _take(matrix, rows))
+
+
+def _take(matrix: Floats, rows: Integers) -> Floats:
+    """Rows of a matrix, read in the order in which it is stored."""
+    return matrix.T.take(rows, axis=1).T if matrix.flags.f_contiguous else matrix.take(rows, axis=0)
