@@ -120,6 +120,7 @@ class FormulaRows:
 
         needed = {k: rows[self._keep] for k, rows in needed.items() if not rows[kept].all()}
         self._columns = {name: self._learn_column(name, raw[name], needed) for name in raw}
+        self._examples: dict[str, int] = {}
         matrices = [self._learn_part(k, raw, needed) for k in self._numbers]
         if outcomes is Levels.UNORDERED:
             self._numbers[: len(right)] = _part_of_each_outcome(len(right), self.outcome_labels)
@@ -158,6 +159,10 @@ class FormulaRows:
                 is_plain = name in self._columns and not pd.isna(column).any()
                 whole[name] = with_plain_type(column) if is_plain else column
             return pd.DataFrame({n: whole[n] for n in self._used}, index=self.labels, copy=False)
+
+    def fitted_value(self, variable: str) -> object:
+        """One of a variable's values, from a row in which every part could use it."""
+        return self._columns[variable][self._examples.get(variable, 0)]
 
     def parts_for(self, new: object) -> list[Floats | None]:
         """The matrices of new rows, under the levels and transforms of the fitted rows."""
@@ -279,7 +284,8 @@ class FormulaRows:
         whole = {}
         for name, column in columns.items():
             among = self._rows_using(name, needed)
-            columns[name] = column[rows if among is None else rows[among]]
+            own = rows if among is None else rows[among]
+            columns[name], self._examples[name] = column[own], int(own.argmax())
             if among is None:
                 whole[name] = column, np.ones(len(rows), bool)
             else:
