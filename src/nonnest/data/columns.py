@@ -124,12 +124,13 @@ def conform_where_possible(column: Column, fitted: Column) -> tuple[Column, Bool
     """
     if isinstance(fitted, pd.Categorical):
         codes = codes_among(column, fitted.categories.tolist())
-        return pd.Categorical.from_codes(np.maximum(codes, 0), dtype=fitted.dtype), codes >= 0
+        filled = np.maximum(codes, 0)
+        return pd.Categorical.from_codes(filled, dtype=fitted.dtype, validate=False), codes >= 0
     usable = ~pd.isna(column)
     if is_numeric(fitted):
-        if not is_numeric(column):
+        if has_words := not is_numeric(column):
             usable &= [isinstance(value, Number | np.bool_) for value in column]
-        usable[usable] = np.isfinite(as_floats(column[usable]))
+        usable &= np.isfinite(as_floats(np.where(usable, column, 0) if has_words else column))
     if not usable.all():
         column = column[np.where(usable, np.arange(len(column)), usable.argmax())]
     return with_plain_type(column), usable
@@ -137,9 +138,9 @@ def conform_where_possible(column: Column, fitted: Column) -> tuple[Column, Bool
 
 def distinct(column: Column) -> list[Hashable]:
     """The values in a column, in order. Whole numbers are integers even if a gap made floats."""
-    is_sortable = isinstance(column, np.ndarray) and column.dtype.kind in "biu"
-    found = np.sort(pd.unique(column)) if is_sortable else _used_categories(column).categories
-    values = found.tolist()
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biu":
+        return np.sort(pd.unique(column)).tolist()
+    values = _used_categories(column).categories.tolist()
     if all(isinstance(v, float) and v.is_integer() and abs(v) < EXACT_IN_FLOATS for v in values):
         return list(map(int, values))
     return values
@@ -152,7 +153,7 @@ def codes_among(column: Column, levels: Sequence[Hashable]) -> Integers:
     else:
         rows, seen = pd.factorize(column)
     code_of = {level: code for code, level in enumerate(levels)}
-    return np.array([*(code_of.get(value, -1) for value in seen.tolist()), -1])[rows]
+    return np.array([*(code_of.get(value, -1) for value in seen.tolist()), -1]).take(rows)
 
 
 def _used_categories(column: Column) -> pd.Categorical:

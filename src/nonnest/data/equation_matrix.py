@@ -7,20 +7,22 @@ pandas object of each, and only warns of unknown levels and complex values.
 import math
 from collections.abc import Container, Mapping
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from itertools import product
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from formulaic import ModelSpec, SimpleFormula
+from formulaic.materializers.base import EncodedTermStructure
 from formulaic.parser.types import Factor, Term
 
 from nonnest._typing import Booleans, Floats, Integers
 from nonnest.data import syntax
 from nonnest.data.arrays import MAX_PARAMS, Named
 from nonnest.data.columns import Column, Columns, not_finite
-from nonnest.data.factors import Cells, Coding, Learnt, evaluate, learn_coding
+from nonnest.data.factors import Coding, Learnt, evaluate, learn_coding
 from nonnest.data.namespace import works_by_row
 from nonnest.data.plain import INTERCEPT
 from nonnest.errors import InputError
@@ -98,7 +100,7 @@ class EquationMatrix:
             every_row = {name: column for name, (column, _) in whole.items()}
             found = {f: self._evaluate_in_range(f, every_row, usable) for f in self.factors}
             matrix = self._fill(found, labels, needed)
-            matrix[~usable] = np.nan
+            matrix[np.flatnonzero(~usable)] = np.nan
             return Named(matrix, self.names)
         # Any error that is left is in a needed row.
         matrix = np.full((len(needed), len(self.names)), np.nan, order="F")
@@ -192,47 +194,53 @@ class EquationMatrix:
             for number, column in enumerate(columns):
                 if column.shape not in ((), labels.shape):
                     raise InputError(f"{factor.expr} must give one value for each row of the data.")
-                if (rows := ~np.isfinite(column)).any():
-                    if needed is None or (rows & needed).any():
-                        raise not_finite(factor.expr, rows, labels)
-                    columns[number] = np.where(rows, 0.0, column)
-                    undefined.append(rows)
+                if (gaps := ~np.isfinite(column)).any():
+                    if needed is None or (gaps & needed).any():
+                        raise not_finite(factor.expr, gaps, labels)
+                    columns[number] = np.where(gaps, 0.0, column)
+                    undefined.append(gaps)
         matrix, first = np.zeros((len(labels), len(self.names)), order="F"), 0
         for piece, widths in self._layout:
-            cells: list[Cells] = [(first, piece.scale)]
-            for number, (factor, reduced) in enumerate(piece.factors):
-                stride = math.prod(widths[:number])
-                cells = [
-                    (place + stride * shift, value * times)
-                    for shift, times in self._codings[factor].cells(read[factor], reduced)
-                    for place, value in cells
-                ]
-            for place, value in cells:
-                matrix[slice(None) if np.isscalar(place) else np.arange(len(labels)), place] = value
+            factors = [self._codings[f].cells(read[f], reduced) for f, reduced in piece.factors]
+            strides = [math.prod(widths[:number]) for number in range(len(widths))]
+            for cells in product(*factors):
+                place = first + sum(s * where for s, (where, _) in zip(strides, cells, strict=True))
+                value = reduce(mul, [value for _, value in cells] or [1.0])
+                rows = slice(None) if isinstance(place, int) else np.arange(len(labels))
+                matrix[rows, place] = value if piece.scale == 1 else piece.scale * value
             first += math.prod(widths)
         if undefined:
-            matrix[np.any(undefined, axis=0)] = np.nan
+            matrix[np.flatnonzero(np.any(undefined, axis=0))] = np.nan
         return matrix
 
 
 @lru_cache(maxsize=256)
 def _products(part: str, spanning: frozenset[Factor], own_intercept: bool) -> list[Product]:
-    """How formulaic keeps a part at full rank, found on stand-ins for its factors.
-
-    That depends only on which factors have columns that add up to a constant, as dummies do.
-    """
-    factors = {f"f{number}": factor for number, factor in enumerate(syntax.factors_in(part))}
-    stand_ins = {factor: Factor(name, eval_method="lookup") for name, factor in factors.items()}
+    """The columns of each term, of which there are none that earlier terms already span."""
     terms = list(syntax.parse(part))
     if not own_intercept:
         terms = [*syntax.parse("1"), *(term for term in terms if term.degree)]
-    formula = [Term([stand_ins.get(f, f) for f in term.factors]) for term in terms]
-    data = {name: ["a", "b"] if f in spanning else [0.0, 1.0] for name, f in factors.items()}
-    spec = ModelSpec(SimpleFormula(formula, _ordering="none"), output="numpy", na_action="ignore")
-    structure = spec.get_model_matrix(pd.DataFrame(data, index=[0, 1])).model_spec.structure
+    factors = {f"f{number}": factor for number, factor in enumerate(syntax.factors_in(part))}
+    stand_ins = {factor: Factor(name, eval_method="lookup") for name, factor in factors.items()}
+    shape = tuple(tuple(stand_ins.get(f, f) for f in term.factors) for term in terms)
+    structure = _structure(shape, tuple((name, f in spanning) for name, f in factors.items()))
     products = [
         Product(str(term), tuple((factors[f.factor.expr], f.reduced) for f in s.factors), s.scale)
         for term, row in zip(terms, structure, strict=True)
         for s in row.scoped_terms
     ]
     return products if own_intercept else products[1:]
+
+
+@lru_cache(maxsize=256)
+def _structure(
+    terms: tuple[tuple[Factor, ...], ...], spans_intercept: tuple[tuple[str, bool], ...]
+) -> list[EncodedTermStructure]:
+    """How formulaic keeps these terms at full rank, found on two made-up rows.
+
+    That depends only on which factors have columns that add up to a constant, as dummies do.
+    """
+    data = {name: ["a", "b"] if spans else [0.0, 1.0] for name, spans in spans_intercept}
+    formula = SimpleFormula(map(Term, terms), _ordering="none")
+    spec = ModelSpec(formula, output="numpy", na_action="ignore")
+    return spec.get_model_matrix(pd.DataFrame(data, index=[0, 1])).model_spec.structure

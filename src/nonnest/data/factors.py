@@ -12,7 +12,7 @@ from formulaic.utils.layered_mapping import LayeredMapping
 from formulaic.utils.stateful_transforms import stateful_eval
 from numpy.typing import ArrayLike
 
-from nonnest._typing import Floats, Integers
+from nonnest._typing import Integers
 from nonnest.data import syntax
 from nonnest.data.columns import (
     Columns,
@@ -77,11 +77,11 @@ class NumberCoding:
     def names(self, reduced: bool) -> list[str]:
         return self._names[reduced:]
 
-    def read(self, value: object, strict: bool = True) -> list[Floats]:
+    def read(self, value: object, strict: bool = True) -> list[np.ndarray]:
         """Its columns, from what `evaluate` gave."""
         return [np.asarray(column, float) for column in self._columns(value).values()]
 
-    def cells(self, columns: list[Floats], reduced: bool) -> list[Cells]:
+    def cells(self, columns: list[np.ndarray], reduced: bool) -> list[Cells]:
         return list(enumerate(columns[reduced:]))
 
     def _columns(self, value: object) -> dict[str, np.ndarray]:
@@ -121,26 +121,27 @@ class LevelCoding:
         pattern = self._contrasts.get_factor_format(self.levels, reduced)
         return [pattern.format(name=self.code, field=field) for field in self._fields(reduced)]
 
-    def read(self, value: object, strict: bool = True) -> list[Floats]:
+    def read(self, value: object, strict: bool = True) -> list[np.ndarray]:
         """Each row's position among the levels, or NaN. If `strict`, a new level is an error."""
         data = as_column(_as_category(value).data)
         codes = codes_among(data, self.levels)
-        if strict and (codes < 0).any() and (unknown := distinct(data[codes < 0])):
+        is_partial = codes.min(initial=0) < 0
+        if strict and is_partial and (unknown := distinct(data[codes < 0])):
             raise InputError(
                 f"{self.code!r} holds {listing(unknown)}, which is not among its known levels: "
                 f"{listing(self.levels)}."
             )
-        return [np.where(codes < 0, np.nan, codes)]
+        return [np.where(codes < 0, np.nan, codes) if is_partial else codes]
 
-    def cells(self, columns: list[Floats], reduced: bool) -> list[Cells]:
-        codes = columns[0].astype(np.intp)
+    def cells(self, columns: list[np.ndarray], reduced: bool) -> list[Cells]:
+        codes = np.asarray(columns[0], np.intp)
         if not self.is_dummies:
             table = np.asarray(self._contrasts.get_coding_matrix(self.levels, reduced), float)
             return [(place, column[codes]) for place, column in enumerate(table.T)]
         # A row of dummies has one cell to fill, however many levels there are.
         place_of = {level: place for place, level in enumerate(self._fields(reduced))}
-        places = np.array([place_of.get(level, -1) for level in self.levels])[codes]
-        return [(np.maximum(places, 0), places >= 0)]
+        places = np.array([place_of.get(level, -1) for level in self.levels])
+        return [(np.maximum(places, 0).take(codes), (places >= 0).take(codes))]
 
     def _fields(self, reduced: bool) -> Sequence[Hashable]:
         try:

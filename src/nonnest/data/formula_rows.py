@@ -1,7 +1,8 @@
 """The rows of a data frame that a model can use, as its outcome and matrices."""
 
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -167,7 +168,7 @@ class FormulaRows:
     def parts_for(self, new: object) -> list[Floats | None]:
         """The matrices of new rows, under the levels and transforms of the fitted rows."""
         with PANDAS_LOCK:
-            table = Frame(new)
+            table = Frame(new, snapshot=False)
             columns = {
                 name: conform(name, table[name], fitted, table.index)
                 for name, fitted in self._columns.items()
@@ -195,7 +196,7 @@ class FormulaRows:
         if not needed:
             return None
         users = [k for k, equation in enumerate(self._equations) if name in equation.variables]
-        return np.any([needed[k] for k in users], axis=0) if {*users} <= needed.keys() else None
+        return reduce(or_, [needed[k] for k in users]) if {*users} <= needed.keys() else None
 
     def _complete_rows(
         self,
@@ -262,7 +263,8 @@ class FormulaRows:
         """A variable's values in the kept rows that need it."""
         column, labels = raw[self._keep], self.labels
         if (rows := self._rows_using(name, needed)) is not None:
-            column, labels = column[rows], labels[rows]
+            positions = np.flatnonzero(rows)
+            column, labels = column.take(positions), labels.take(positions)
         column = check_finite(name, with_plain_type(column), labels)
         is_text = isinstance(column, pd.Categorical) and not isinstance(raw, pd.Categorical)
         if is_text and not any(name in syntax.names_in(f).verbatim for f in self._factors):
@@ -284,8 +286,9 @@ class FormulaRows:
         whole = {}
         for name, column in columns.items():
             among = self._rows_using(name, needed)
-            own = rows if among is None else rows[among]
-            columns[name], self._examples[name] = column[own], int(own.argmax())
+            if among is not rows:
+                own = np.flatnonzero(rows if among is None else rows[among])
+                columns[name], self._examples[name] = column.take(own), int(own[0])
             if among is None:
                 whole[name] = column, np.ones(len(rows), bool)
             else:

@@ -4,6 +4,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -34,11 +35,14 @@ _DATE = re.compile(
 
 
 class Frame:
-    """The user's data, whatever library holds them. Columns are converted only when read."""
+    """The user's data, whatever library holds them. Columns are converted only when read.
 
-    def __init__(self, data: Any) -> None:
+    A `snapshot` is safe from columns that the user later adds, drops or replaces.
+    """
+
+    def __init__(self, data: Any, snapshot: bool = True) -> None:
         if isinstance(data, pd.DataFrame):
-            data = data.copy(deep=False)
+            data = data.copy(deep=False) if snapshot else data
         elif hasattr(data, "get_column"):
             data = data.clone()
         elif isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
@@ -126,8 +130,9 @@ def no_such_column(name: str, known: Iterable[object]) -> InputError:
 
 def check_text(name: str, column: Column | pd.Series, labels: pd.Index) -> None:
     """Refuse a column of text that looks like dates, or like damaged numbers."""
-    codes, seen = pd.factorize(column)
-    levels = pd.Index(seen, dtype=object)
+    is_coded = isinstance(column, pd.Categorical)
+    codes, seen = (column.codes, column.categories) if is_coded else pd.factorize(column)
+    levels = seen.tolist()
     dates = [level for level in levels[:100] if _DATE.fullmatch(str(level)[:60].strip())]
     if 2 * len(dates) > len(levels[:100]):
         raise InputError(
@@ -135,10 +140,10 @@ def check_text(name: str, column: Column | pd.Series, labels: pd.Index) -> None:
             f"real numbers, or write C({name}) if it is a category."
         )
     numeral = np.array([_NUMERAL.fullmatch(str(level)[:60]) is not None for level in levels])
-    if numeral.mean() < 0.5 and numeral[codes[codes >= 0]].mean() < 0.5:
+    if not numeral.any() or max(numeral.mean(), numeral[codes[codes >= 0]].mean()) < 0.5:
         return
-    strays = levels[pd.isna(pd.to_numeric(levels, errors="coerce"))]
-    if len(strays):
+    numbers = pd.to_numeric(np.array(levels, object), errors="coerce")
+    if strays := list(compress(levels, pd.isna(numbers))):
         rows = rows_named(pd.Index(column).isin(strays), labels)
         raise InputError(
             f"Column {name!r} holds numbers, but also {listing(strays, 4)} ({rows}). Correct "

@@ -36,7 +36,7 @@ def rows_needing(needed_by: Collection[int], codes: Integers) -> Booleans:
     """Which rows have one of these outcome codes. A code of -1, for unknown, is none of them."""
     table = np.zeros(max(*needed_by, codes.max(initial=0), 0) + 2, bool)
     table[list(needed_by)] = True
-    return table[codes]
+    return table.take(codes)
 
 
 def set_aside(matrix: Floats, needed: Booleans, weights: Floats | None) -> tuple[Floats, SetAside]:
@@ -49,7 +49,7 @@ def set_aside(matrix: Floats, needed: Booleans, weights: Floats | None) -> tuple
     # If no row needs it, the outcomes only hold a place until others are simulated.
     rows = np.flatnonzero(~needed) if len(donors) else donors
     sources = np.arange(len(matrix))
-    sources[rows] = donors[np.arange(len(rows)) % max(len(donors), 1)]
+    sources[rows] = np.tile(donors, len(rows) // max(len(donors), 1) + 1)[: len(rows)]
     return _take(matrix, sources), SetAside(rows, _take(matrix, rows))
 
 

@@ -158,21 +158,24 @@ def _checked_order(order: Order, count: int) -> list[Hashable]:
     return listed
 
 
-def _played(name: str, column: Column, order: Order | None) -> Integers:
+def _played(name: str, column: Column, order: Order | None) -> np.ndarray:
     """1 where a column records the second move, 0 the first, UNKNOWN neither."""
     if order is None and is_numeric(column):
         values = as_floats(column)
-        strays = (values != 0) & (values != 1) & ~np.isnan(values)
+        is_second, is_missing = values == 1, np.isnan(values)
+        strays = ~((values == 0) | is_second | is_missing)
         if strays.any():
             raise InputError(
                 f"The move {name!r} holds {listing(np.unique(values[strays]))}: "
                 "a move is 0 or 1, or empty if it was not reached."
             )
-        return np.where(np.isnan(values), UNKNOWN, values == 1)
+        return is_second + np.int8(UNKNOWN) * is_missing
     return read_column(name, column, ["first move", "second move"], order)[0]
 
 
-def _follow_moves(played: dict[str, Integers], outcomes: Outcomes, labels: pd.Index) -> np.ndarray:
+def _follow_moves(
+    played: dict[str, np.ndarray], outcomes: Outcomes, labels: pd.Index
+) -> np.ndarray:
     """Walk down the tree. Returns the set of leaves at which each row may have ended."""
     names = list(played)
     every_leaf = (1 << len(outcomes.leaf_names)) - 1
@@ -183,8 +186,9 @@ def _follow_moves(played: dict[str, Integers], outcomes: Outcomes, labels: pd.In
         first, second = mask(move.first), mask(move.second)
         in_play[column] |= possible & (first | second) != 0
         reached = possible == first | second
-        possible[reached & (played[column] == 0)] = first
-        possible[reached & (played[column] == 1)] = second
+        # Take away the leaves below the other move. Arithmetic is far quicker than masks here.
+        possible -= second * (reached & (played[column] == 0))
+        possible -= first * (reached & (played[column] == 1))
     for name in names:
         impossible = (played[name] == 1) & ~in_play[name]
         if impossible.any():
