@@ -100,11 +100,9 @@ class Candidate:
         if classes is None or self.fit is None or not isinstance(self.model, LikelihoodModel):
             chi2 = np.array([self.fit.chi2]) if self.fit and self.regression else None
             return FitBatch(self.n_params or 0, own, chi2=chi2)
-        likelihood, theta = self.model.likelihood, self.fit.theta
         leaves = self.model.leaf_sets(self.model.y, classes)
-        llobs, scores = likelihood.rows(theta, int(derivatives), leaves=leaves)
-        slopes = (scores, likelihood.evaluate(theta, 2, leaves=leaves)[2]) if derivatives else ()
-        return FitBatch(self.fit.n_params, _batch_of_one(llobs, *slopes), own)
+        collapsed = self.model.rows_with(leaves, self.fit, derivatives)
+        return FitBatch(self.fit.n_params, _batch_of_one(*collapsed), own)
 
     def check_peak(self) -> None:
         """Judge another package's estimates by their derivatives, not by its word."""

@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from nonnest._typing import Floats, Integers
+from nonnest._typing import Booleans, Floats, Integers
 from nonnest.estimation.squares import triangle
-from nonnest.families.structure import FittedMean, Structure, Term
+from nonnest.families.structure import FittedMean, Signs, Structure, Term
 
 _ROUNDING, _CLEARLY_OUTSIDE = 1e-11, 1e-6
 _TRIAL_ROWS = 256
@@ -39,6 +39,10 @@ def _relate_in_family(
 ) -> str:
     forth = slice(None) if order is None else order
     terms_a, terms_b = a.terms, [term._replace(columns=term.columns[forth]) for term in b.terms]
+    partial = [(t.signs, t.rows) for t in a.terms if t.rows is not None]
+    partial += [(t.signs, t.rows[forth]) for t in b.terms if t.rows is not None]
+    for signs, rows in partial:
+        terms_a, terms_b = (_only_in(rows, signs, terms) for terms in (terms_a, terms_b))
     a_in_b = b_in_a = True
     if a.mean and b.mean and not (_has_mean(terms_a) and _has_mean(terms_b)):
         a_in_b = _can_match(b.mean, a.mean, forth if order is None else np.argsort(order))
@@ -53,6 +57,16 @@ def _relate_in_family(
     if a_in_b and _within(terms_a, terms_b):
         return "identical" if b_in_a else "a in b"
     return "b in a" if b_in_a else "non-nested"
+
+
+def _only_in(rows: Booleans, quantities: Signs, terms: Sequence[Term]) -> list[Term]:
+    """The terms, with those that enter only these quantities set to zero outside `rows`."""
+    return [
+        term._replace(columns=term.columns * rows[:, None])
+        if {q for q, sign in term.signs.items() if sign} <= quantities.keys()
+        else term
+        for term in terms
+    ]
 
 
 def _has_effect(term: Term) -> bool:

@@ -130,8 +130,10 @@ def no_such_column(name: str, known: Iterable[object]) -> InputError:
 
 def check_text(name: str, column: Column | pd.Series, labels: pd.Index) -> None:
     """Refuse a column of text that looks like dates, or like damaged numbers."""
-    is_coded = isinstance(column, pd.Categorical)
-    codes, seen = (column.codes, column.categories) if is_coded else pd.factorize(column)
+    if isinstance(column, pd.Categorical):
+        codes, seen = column.codes, column.categories
+    else:
+        codes, seen = pd.factorize(column)
     levels = seen.tolist()
     dates = [level for level in levels[:100] if _DATE.fullmatch(str(level)[:60].strip())]
     if 2 * len(dates) > len(levels[:100]):

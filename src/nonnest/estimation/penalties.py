@@ -55,6 +55,7 @@ def make_penalty(
 
 class _Prior:
     is_bounded: ClassVar[bool] = True
+    needs_every_value: ClassVar[bool] = False
 
     def __str__(self) -> str:
         return type(self).__name__.lower()
@@ -107,6 +108,7 @@ class Firth(_Prior):
     outcome_sets: tuple[int, ...]
     # As a game's payoffs grow, so does the information about the later moves that lead to them.
     is_bounded: ClassVar[bool] = False
+    needs_every_value: ClassVar[bool] = True
 
     def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Derivatives:
         with np.errstate(over="ignore", invalid="ignore"):

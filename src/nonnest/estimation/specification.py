@@ -33,6 +33,8 @@ class Penalty(Protocol):
     """A term added to a log-likelihood. `is_bounded` is false if it can rise without limit."""
 
     is_bounded: ClassVar[bool]
+    # Whether it averages over the outcomes that a row might have had.
+    needs_every_value: ClassVar[bool]
 
     def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Derivatives: ...
 

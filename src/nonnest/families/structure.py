@@ -7,18 +7,22 @@ differences at each node. Each is a signed sum of linear terms.
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from nonnest._typing import Floats
+from nonnest._typing import Booleans, Floats
 from nonnest.families.outcomes import Outcomes
 
 Signs: TypeAlias = dict[Hashable, float]
 
 
 class Term(NamedTuple):
-    """Columns (n, k), and their sign in each quantity. An offset is not `free`."""
+    """Columns (n, k), and their sign in each quantity. An offset is not `free`.
+
+    If only some `rows` depend on those quantities, the columns' values in the others mean nothing.
+    """
 
     columns: Floats
     signs: Signs
     free: bool = True
+    rows: Booleans | None = None
 
 
 class FittedMean(NamedTuple):
@@ -54,10 +58,14 @@ def tree_family(link: str, outcomes: Outcomes, errors: str = "agent") -> Hashabl
     return link, errors, tuple(move[1:] for move in outcomes.moves), outcomes.sets
 
 
-def sequential_choices(link: str, outcomes: Outcomes, matrices: Sequence[Floats]) -> Structure:
+def sequential_choices(
+    link: str, outcomes: Outcomes, matrices: Sequence[Floats], rows: Sequence[Booleans | None] = ()
+) -> Structure:
     """A tree in which the second move at each node is worth one index, whatever follows it."""
     terms = []
     for node, (move, matrix) in enumerate(zip(outcomes.moves, matrices, strict=True)):
         leaves = [leaf for leaf in range(move.second.bit_length()) if move.second >> leaf & 1]
-        terms.append(Term(matrix, {(node, leaf): 1.0 for leaf in leaves}))
+        terms.append(
+            Term(matrix, {(node, leaf): 1.0 for leaf in leaves}, True, rows[node] if rows else None)
+        )
     return Structure(tree_family(link, outcomes), terms)

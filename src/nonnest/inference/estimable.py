@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Mapping, Sized
 from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nonnest._typing import Booleans, Floats
+from nonnest._typing import Booleans, Floats, Integers
 from nonnest.data import arrays
+from nonnest.data.needs import Needs, SetAside
 from nonnest.errors import InputError
 from nonnest.families.transforms import IDENTITY, Transform
 
@@ -43,6 +45,9 @@ class Estimable(ABC):
     outcomes: Outcomes | None = None
     source: FormulaRows | None = None
     row_index: pd.Index | None = None
+    # The outcomes that need an equation, where not all do, and its values in the other rows.
+    needs: Needs = MappingProxyType({})
+    set_aside: Mapping[int, SetAside] = MappingProxyType({})
     # The law on whose scale the intervals of probabilities are symmetric.
     link = "probit"
     # Whether many samples are fitted without running Python for each, so that threads can help.
@@ -77,7 +82,7 @@ class Estimable(ABC):
     @cached_property
     def intercepts(self) -> Booleans:
         """Which parameters multiply a constant column."""
-        return self.constant_columns(self.matrices())
+        return self.constant_columns(self.held_matrices())
 
     @cached_property
     def regressor_equations(self) -> list[arrays.Block]:
@@ -87,7 +92,36 @@ class Estimable(ABC):
 
     @abstractmethod
     def matrices(self) -> list[Floats]:
-        """Each equation's regressors."""
+        """Each equation's regressors. It refuses if some rows are `lacking`."""
+
+    def held_matrices(self) -> list[Floats]:
+        """The regressors that are fitted, with stand-ins in the rows that are set aside."""
+        return self.matrices()
+
+    def matrices_with_gaps(self) -> list[Floats]:
+        """Each equation's regressors, with NaN in any row that lacks them."""
+        matrices = self.held_matrices()
+        for k, aside in self.set_aside.items():
+            aside.restore(matrices[k])
+        return matrices
+
+    @cached_property
+    def lacking(self) -> dict[int, Integers]:
+        """For each equation that has no value in some rows, which do not need it, those rows."""
+        return {k: rows for k, aside in self.set_aside.items() if len(rows := aside.lacking)}
+
+    def leaves_needing(self, equation: int) -> np.uint64:
+        assert self.outcomes is not None
+        return np.bitwise_or.reduce(self.outcomes.masks[list(self.needs[equation])])
+
+    def require_every_value(self, purpose: str, remedy: str) -> None:
+        for k, rows in self.lacking.items():
+            first = rows[0] if self.source is None else self.source.labels[rows[0]]
+            raise InputError(
+                f"{purpose} needs the {self.equations[k].name} equation's regressors in every row. "
+                f"They are missing or undefined in {len(rows):,} that the fit did not need them "
+                f"for, first in row {first}. {remedy}"
+            )
 
     @abstractmethod
     def indices(self, params: Floats, matrices: list[Floats]) -> Floats:
@@ -117,12 +151,12 @@ class Estimable(ABC):
         raise InputError(f"Only a strategic model has a tree, and this is {self.title}.")
 
     def indices_for(self, params: Floats, new: object) -> Floats:
-        """The indices of new rows, or of the model's own for None."""
+        """The indices of new rows, or of the model's own for None: NaN where one is `lacking`."""
         return self.indices(params, self.matrices_for(new))
 
     def index_slopes(self, params: Floats, new: object) -> list[Floats]:
         """The derivatives of each index in its coefficients: for a linear index, its columns."""
-        return self.matrices_for(new)
+        return self.matrices_with_gaps() if new is None else self.matrices_for(new)
 
     def matrices_for(self, new: object) -> list[Floats]:
         """Each equation's regressors for a frame, the constructor's matrices, or None: its own."""

@@ -70,7 +70,25 @@ class Predictor:
         return values[..., 0] if self.is_single else values
 
     def predict(self, params: Floats, data: object) -> Floats:
-        return self.model.mean_at(self.model.indices_for(params, data), 0)[0]
+        indices = self._without_gaps(self.model.indices_for(params, data), data)
+        return self.shape(self._with_gaps(self._values(indices), data))
+
+    def _values(self, indices: Floats) -> Floats:
+        return self.model.mean_at(indices, 0)[0][:, None]
+
+    def _without_gaps(self, values: Floats, data: object) -> Floats:
+        """Zeros where the model's own rows lack an equation, until `_with_gaps` blanks them."""
+        return np.nan_to_num(values) if data is None and self.model.lacking else values
+
+    def _with_gaps(self, results: Floats, data: object) -> Floats:
+        """Results (..., rows, names), with NaN for each that needs a value which its row lacks."""
+        for equation, rows in self.model.lacking.items() if data is None else ():
+            results[..., rows[:, None], self._needing(equation)] = np.nan
+        return results
+
+    def _needing(self, equation: int) -> list[int]:
+        """The positions of the predictions that depend on an equation."""
+        return [0]
 
     def row_intervals(self, data: object, alpha: float) -> Floats:
         """Each row's prediction, standard error and two bounds, as (4, rows, names)."""
@@ -79,6 +97,7 @@ class Predictor:
         if len(matrices[0]) == 0:
             raise InputError("data has no rows.")
         indices = model.indices_for(params, data).reshape(len(matrices), -1)
+        indices, *matrices = (self._without_gaps(each, data) for each in (indices, *matrices))
         results = np.empty((4, len(self.names), len(matrices[0])))
         for rows in _chunks(len(matrices[0]), len(root)):
             pairs = zip(model.equations, matrices, strict=True)
@@ -92,7 +111,7 @@ class Predictor:
                 results[:, number, rows] = self._row_interval(
                     indices[:, rows], number, se, critical
                 )
-        return results.transpose(0, 2, 1)
+        return self._with_gaps(results.transpose(0, 2, 1), data)
 
     def means(self, matrices: list[Floats], shares: Floats) -> tuple[Floats, Floats]:
         """The mean of each prediction over the rows, and its gradient."""
@@ -166,10 +185,15 @@ class ChancePredictor(Predictor):
             del self.events[0]
         self.names = [event.name for event in self.events]
 
-    def predict(self, params: Floats, data: object) -> Floats:
-        return self.shape(self._probabilities(self.model.indices_for(params, data)))
+    def _needing(self, equation: int) -> list[int]:
+        leaves, everything = int(self.model.leaves_needing(equation)), (1 << self.n_leaves) - 1
+        return [
+            number
+            for number, (_, yes, no) in enumerate(self.events)
+            if (yes & leaves and no & leaves) or (yes | no != everything and (yes | no) & leaves)
+        ]
 
-    def _probabilities(self, indices: Floats) -> Floats:
+    def _values(self, indices: Floats) -> Floats:
         if self.kind != "move":
             leaves = np.arange(self.n_leaves, dtype=np.uint64)
             members = np.array([[event.yes] for event in self.events], np.uint64) >> leaves & 1

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nonnest._typing import Floats
-from nonnest.errors import InputError, suggestion
+from nonnest.errors import InputError, option, suggestion
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,7 +31,7 @@ def read_regressors(model: Estimable, data: object, varied: object = None) -> Re
 
         frame = to_pandas(data).copy(deep=False)
         if isinstance(varied, str) and varied in model.source.variables:
-            frame[varied] = model.source.frame[varied].iloc[0]
+            frame[varied] = model.source.fitted_value(varied)
         return FormulaRegressors(model, frame)
     return FormulaRegressors(model, None)
 
@@ -42,6 +42,10 @@ class Regressors:
     def __init__(self, model: Estimable, data: object) -> None:
         self.model = model
         self.data = data
+        if data is None:
+            model.require_every_value(
+                "An average", f"Give {option('data')} the rows to average over."
+            )
         self.matrices = model.matrices_for(data)
         if len(self.matrices[0]) == 0:
             raise InputError("data has no rows.")
@@ -93,7 +97,7 @@ class Regressors:
         """Even steps across a numeric variable's range in the fitted rows that have weight."""
         weights = self.model.weights
         observed = self.observed(variable)[slice(None) if weights is None else weights > 0]
-        return np.linspace(observed.min(), observed.max(), n_points)
+        return np.linspace(np.nanmin(observed), np.nanmax(observed), n_points)
 
     def levels(self, variable: str) -> list[object] | None:
         """A category's levels, or None for a numeric variable."""
@@ -117,7 +121,7 @@ class Regressors:
 
     @cached_property
     def _fitted_matrices(self) -> list[Floats]:
-        return self.matrices if self.data is None else self.model.matrices()
+        return self.matrices if self.data is None else self.model.matrices_with_gaps()
 
     def _fitted_column(self, position: int) -> Floats:
         equation, column = self.places[position]
@@ -134,6 +138,8 @@ class Regressors:
         if self.places[first][0] == self.places[second][0]:
             return False
         a, b = self._fitted_column(first), self._fitted_column(second)
+        if self.model.lacking:
+            a, b = np.array([a, b])[:, ~np.isnan(a + b)]
         # The first rows settle nearly every case, and spare a pass over the rest.
         return all(
             np.abs(a[:stop] - b[:stop]).max() <= _ROUNDING * np.abs(a[:stop]).max()
@@ -165,7 +171,7 @@ class FormulaRegressors(Regressors):
                 f"{variable} has the type {column.dtype}, which gives its effect no unit. "
                 "Convert it to numbers before fitting, or name the other variables here."
             )
-        return column.to_numpy(float)
+        return column.to_numpy(float, na_value=np.nan)
 
     def levels(self, variable: str) -> list[object] | None:
         return self.source.levels.get(variable)
@@ -174,6 +180,7 @@ class FormulaRegressors(Regressors):
         if self._is_plain(variable):
             return super().rates(variable)
         observed, values = self.observed(variable), self.frame[variable].to_numpy(float)
+        observed = observed[np.isfinite(observed)]
         # The points lie to one side of the value, so a threshold at it does not read as a slope.
         points = values + np.outer([1, 2, 4], _inward_step(values, observed))
         positions = self.variables[variable]
@@ -202,7 +209,8 @@ class FormulaRegressors(Regressors):
             )
         if self._is_plain(variable):
             return self._filled(dict.fromkeys(positions, _number(variable, value)))
-        if levels is not None and all(len(self._uses[p]) == 1 for p in positions):
+        is_alone = all(len(self._uses[p]) == 1 for p in positions)
+        if levels is not None and is_alone and not self.model.lacking:
             row = (self.source.frame[variable] == value).argmax()
             return self._filled({p: self._fitted_column(p)[row] for p in positions})
         return self._rebuilt(variable, value)

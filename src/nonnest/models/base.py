@@ -19,6 +19,7 @@ from nonnest.inference.estimable import Estimable
 if TYPE_CHECKING:
     from nonnest.data.arrays import Named
     from nonnest.data.formula_rows import FormulaRows
+    from nonnest.data.needs import Needs
     from nonnest.estimation.samples import SampleFits
     from nonnest.estimation.specification import Penalty
     from nonnest.families.outcomes import Outcomes
@@ -47,6 +48,7 @@ class Reading(NamedTuple):
     order: Sequence[object] | None
     extra: Sequence[str] = ()
     coding: Sequence[int] = ()
+    needs: Needs | None = None
 
 
 class Model(Estimable):
@@ -104,7 +106,7 @@ class Model(Estimable):
         if len(split(formula)[1]) != len(split(cls.formula_shape)[1]):
             shape = cls.formula_shape
             raise InputError(f"{cls.__name__} needs a formula like {shape!r}, not {formula!r}.")
-        return Reading(formula, cls.outcomes, order)
+        return Reading(formula, cls.outcomes, order, needs=cls.needs)
 
     @classmethod
     def from_reading(
@@ -156,10 +158,14 @@ class Model(Estimable):
         """All that the model holds for each row, but its outcome and weight: matrices first."""
         return self.matrices()
 
+    def held_row_data(self) -> list[Floats]:
+        """`row_data` for the model's own outcomes alone, with stand-ins for values not needed."""
+        return self.held_matrices() if self.set_aside else self.row_data()
+
     def on_rows(self, row_data: Sequence[Floats], y: np.ndarray) -> Self:
         """The same model on other rows, without its weights or its formula."""
         other = copy.copy(self)
-        for name in ("nobs", "intercepts", "source", "row_index"):
+        for name in ("nobs", "intercepts", "source", "row_index", "lacking", "_whole_likelihood"):
             vars(other).pop(name, None)
         other.y, other.weights = y, None
         other._take_rows(row_data)
@@ -167,7 +173,7 @@ class Model(Estimable):
 
     def without_rows(self) -> Self:
         """The same model, small enough to send to a worker with each task."""
-        return self.on_rows([part[:0] for part in self.row_data()], self.y[:0])
+        return self.on_rows([part[:0] for part in self.held_row_data()], self.y[:0])
 
     @abstractmethod
     def _take_rows(self, row_data: Sequence[Floats]) -> None:
@@ -225,7 +231,8 @@ class Model(Estimable):
         """
 
     def refitter(self, start: Floats, penalty: Penalty | None) -> Callable[[Floats], SampleFits]:
-        return partial(self.without_rows()._refit, self.row_data(), self.y, start, penalty)
+        held = self.row_data() if penalty and penalty.needs_every_value else self.held_row_data()
+        return partial(self.without_rows()._refit, held, self.y, start, penalty)
 
     def _refit(
         self,

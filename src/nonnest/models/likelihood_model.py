@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from functools import cached_property
+from typing import ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +14,8 @@ from nonnest._core.evaluation import check_params, evaluate_at
 from nonnest._parallel import count_workers
 from nonnest._typing import Floats, Integers, LeafSets
 from nonnest.data import arrays
-from nonnest.errors import InputError, as_generator, check_choice
+from nonnest.data.needs import rows_needing, set_aside
+from nonnest.errors import InputError, as_generator, check_choice, option
 from nonnest.estimation import diagnosis
 from nonnest.estimation.maximise import METHODS, maximise
 from nonnest.estimation.penalties import PENALTIES, make_penalty
@@ -83,12 +85,28 @@ class LikelihoodModel(Model):
         self._take_rows(matrices)
 
     def _take_rows(self, row_data: Sequence[Floats]) -> None:
+        held, self.set_aside = list(row_data), {}
+        for k, codes in self.needs.items():
+            held[k], aside = set_aside(held[k], rows_needing(codes, self.y), self.weights)
+            self.set_aside |= {k: aside} if aside.values.size else {}
+        self.likelihood = self._bind(held)
+
+    def _bind(self, matrices: Sequence[Floats]) -> Likelihood:
         family, constants = self.specification.family, self.specification.constants
         leaves = self.outcomes.masks.take(self.y)
-        self.likelihood = Likelihood.from_rows(family, row_data, constants, leaves, self.weights)
-        if self.likelihood.collinear:  # Whitening marks bad values too, which saves a pass.
-            for block, matrix in zip(self.equations, row_data, strict=True):
+        likelihood = Likelihood.from_rows(family, matrices, constants, leaves, self.weights)
+        if likelihood.collinear:  # Whitening marks bad values too, which saves a pass.
+            for k, (block, matrix) in enumerate(zip(self.equations, matrices, strict=True)):
+                if k in self.set_aside:  # Name the row at fault, and not a copy of it.
+                    matrix = matrix.copy()
+                    matrix[self.set_aside[k].rows] = 0
                 arrays.check_finite(block.name or "x", arrays.Named(matrix, block.columns))
+        return likelihood
+
+    @cached_property
+    def _whole_likelihood(self) -> Likelihood:
+        """The likelihood without stand-ins, which also serves for outcomes that did not occur."""
+        return self._bind(self.matrices()) if self.set_aside else self.likelihood
 
     @property
     def handle(self) -> int:
@@ -100,7 +118,15 @@ class LikelihoodModel(Model):
         return self.specification.transforms
 
     def matrices(self) -> list[Floats]:
-        """Each equation's regressors, rebuilt from the whitened copy and so exact to rounding."""
+        self._require_values_to_simulate()
+        return self.matrices_with_gaps()
+
+    def _require_values_to_simulate(self) -> None:
+        remedy = "Build the model from rows that have them all."
+        self.require_every_value("A model whose rows may take other outcomes", remedy)
+
+    def held_matrices(self) -> list[Floats]:
+        """They are rebuilt from the whitened copy, and so are exact to rounding."""
         columns, factor = self.likelihood.columns(), self.likelihood.triangular_factor()
         matrices = []
         for _, _, span in self.equations:
@@ -116,9 +142,32 @@ class LikelihoodModel(Model):
         return self.specification.indices(matrices, params)
 
     def indices_for(self, params: Floats, new: object) -> Floats:
-        if new is None:  # The whitened copy serves, with no need to rebuild the regressors.
-            return self.likelihood.indices(self.likelihood.to_theta(params))
-        return super().indices_for(params, new)
+        if new is not None:
+            return super().indices_for(params, new)
+        # The whitened copy serves, with no need to rebuild the regressors.
+        indices = self.likelihood.indices(self.likelihood.to_theta(params))
+        for k, (rows, values) in self.set_aside.items():
+            with np.errstate(invalid="ignore"):
+                indices[k, rows] = values @ params[self.equations[k].span]
+            indices[k, rows] += self.specification.constants[k]
+            indices[k, self.lacking.get(k, [])] = np.nan
+        return indices
+
+    def rows_with(self, leaves: LeafSets, fit: Fit, derivatives: bool) -> tuple[Floats, ...]:
+        """A fit's `llobs`, and if asked its scores and Hessian, had the rows ended at `leaves`."""
+        own = likelihood = cast(Likelihood, fit.surface)
+        if any((leaves[a.rows] & self.leaves_needing(k)).any() for k, a in self.set_aside.items()):
+            self.require_every_value("Merging these outcomes", "Compare models of all outcomes.")
+            likelihood = self._whole_likelihood
+        theta = fit.theta if likelihood is own else likelihood.to_theta(fit.params)
+        llobs, scores = likelihood.rows(theta, int(derivatives), leaves=leaves)
+        if not derivatives:
+            return (llobs,)
+        hessian = likelihood.evaluate(theta, 2, leaves=leaves)[2]
+        if likelihood is own:
+            return llobs, scores, hessian
+        change = np.linalg.solve(likelihood.coefficient_jacobian(), own.coefficient_jacobian())
+        return llobs, change.T @ scores, change.T @ hessian @ change
 
     def log_chance(self, indices: Floats, leaves: LeafSets, order: int) -> IndexDerivatives:
         return self.specification.family.derivatives(indices, leaves, order)
@@ -185,6 +234,7 @@ class LikelihoodModel(Model):
 
     def simulate(self, params: ArrayLike, seed: object = None) -> np.ndarray:
         """New outcomes for the model's rows. `seed` may be a NumPy Generator."""
+        self._require_values_to_simulate()
         indices = self.indices_for(self.check_params(params), None)
         return self._draw_at(indices, as_generator(seed).random(self.n_rows))
 
@@ -216,7 +266,9 @@ class LikelihoodModel(Model):
 
     def structure(self, fit: Fit | None = None) -> Structure:
         """By default a model is known only by its family, with a quantity for each equation."""
-        terms = [Term(matrix, {k: 1.0}) for k, matrix in enumerate(self.matrices())]
+        terms = [Term(matrix, {k: 1.0}) for k, matrix in enumerate(self.held_matrices())]
+        for k in self.set_aside:
+            terms[k] = terms[k]._replace(rows=rows_needing(self.needs[k], self.y))
         constants: Signs = dict(enumerate(self.specification.constants))
         terms.append(Term(np.ones((self.n_rows, 1)), constants, free=False))
         family = self.specification.family.key, self.outcomes.sets
@@ -288,13 +340,16 @@ class LikelihoodModel(Model):
         covariance.check_options(cov_type, cluster)
         self.check_identified()
         self._check_outcomes_occur()
-        likelihood = self.likelihood
+        likelihood, term = self.likelihood, None if penalty is None else self.make_penalty(penalty)
+        if term and term.needs_every_value:
+            remedy = f"Use {option('penalty', 'cauchy')} or {option('penalty', 'logf')}."
+            self.require_every_value(option("penalty", penalty), remedy)
+            likelihood = self._whole_likelihood
         theta = None if start is None else likelihood.to_theta(self.check_params(start, "start"))
-        term = None if penalty is None else self.make_penalty(penalty)
         n_threads = 1 if n_jobs == 1 else count_workers(n_jobs)
         maximum = maximise(self.specification, likelihood, method, theta, term, n_threads)
         if maximum.status != "converged":
-            matrices = self.matrices()
+            matrices = self.held_matrices()
             intercepts = self.constant_columns(matrices)
             maximum = diagnosis.explain(
                 maximum, likelihood, matrices, self.param_names, intercepts, term is not None
