@@ -47,6 +47,12 @@ class SumOfSquares:
         self._axes = solution.basis * (self.scale**0.5 / solution.reach)
 
     @property
+    def is_exact(self) -> bool:
+        """Whether the errors are to be estimated, and the residuals are only rounding."""
+        values = self.model.y / self.model.sigma
+        return not self.model.errors_known and self.chi2 <= 1e-28 * (self._weigh(values) @ values)
+
+    @property
     def llf(self) -> float:
         """The log-likelihood, with an unknown error variance at its best value."""
         constant = self.model.nobs * np.log(2 * np.pi * self._variance)

@@ -102,7 +102,7 @@ class FittedParams(Generic[Fitted]):
     def cov_theta(self) -> Floats:
         """The covariance matrix of `theta`, which is well conditioned in any units."""
         if not self.converged:
-            is_exact = self.squares and self.status == "boundary"
+            is_exact = self.squares and self.squares.is_exact
             return np.full_like(self.maximum.hessian, 0 if is_exact else np.nan)
         if self.cov_type == "observed":
             return covariance.inverse(-self.hessian())

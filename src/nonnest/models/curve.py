@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from typing import Any
@@ -13,21 +13,43 @@ from numpy.typing import ArrayLike
 
 from nonnest._typing import Floats
 from nonnest.data.arrays import Block
-from nonnest.errors import InputError
+from nonnest.errors import InputError, check_choice
 from nonnest.estimation import squares
+from nonnest.estimation.curve_search import solve_curve
 from nonnest.estimation.samples import SampleFits
 from nonnest.estimation.specification import Penalty
 from nonnest.inference.fit import Fit
 from nonnest.models.least_squares import LeastSquares, as_column
 
+Bounds = tuple[ArrayLike, ArrayLike] | Mapping[str, tuple[float, float]]
 Start = ArrayLike | Mapping[str, float]
 
 
 class Curve(LeastSquares):
-    """y = f(x, *params) + error, as in SciPy's `curve_fit`, searched from `start`.
+    """y = f(x, *params) + error, as in SciPy's `curve_fit`.
 
-    `f` may instead take the parameters as one vector. They are named by its signature, or
-    by `start` if that is a dict. The other arguments are those of `Linear`.
+    Parameters
+    ----------
+    f
+        The mean. It may instead take the parameters as one vector.
+    x
+        Whatever `f` takes first.
+    y
+        A measurement for each point.
+    start
+        Where the search begins. The parameters are named by `f`'s signature, or by a dict here.
+    sigma, weights, absolute_sigma
+        As for `Linear`.
+    bounds
+        The range that is searched: `(lower, upper)`, each a number or one for each parameter, or
+        a dict such as `{"position": (0, 10)}`.
+
+    Examples
+    --------
+    >>> import nonnest
+    >>> fit = nonnest.Curve(lambda x, rate: rate**x, [1, 2, 3], [2.1, 3.9, 8.0], [1.5]).fit()
+    >>> fit.param_names, fit.params.round(1)
+    (['rate'], array([2.]))
     """
 
     title = "Curve"
@@ -43,6 +65,7 @@ class Curve(LeastSquares):
         weights: ArrayLike | None = None,
         *,
         absolute_sigma: bool = True,
+        bounds: Bounds | None = None,
     ) -> None:
         super().__init__(y, x, sigma, absolute_sigma, weights)
         if not callable(f):
@@ -50,10 +73,11 @@ class Curve(LeastSquares):
         self.f, self.x = f, _as_argument(x)
         names, self._takes_vector = _read_signature(f, start)
         self.equations = (Block("", tuple(names), slice(0, len(names))),)
+        self.bounds = None if bounds is None else _as_bounds(bounds, names)
         self.start = self._ordered(start)
         if len(self.start) == 1:  # The signature cannot tell one number from a vector of one.
             try:
-                self._call(self.x, self.start)
+                self.own_mean(self.start)
             except (IndexError, TypeError):
                 self._takes_vector = True
 
@@ -84,7 +108,8 @@ class Curve(LeastSquares):
         if new is None:
             return self.own_mean(params)[None]
         x = _as_argument(new)
-        values = self._call(x, params)
+        with np.errstate(all="ignore"):
+            values = np.array(self._call(x, params), float)
         return (values if values.ndim or not np.ndim(x) else np.full(len(x), values))[None]
 
     def index_slopes(self, params: Floats, new: object) -> list[Floats]:
@@ -104,9 +129,8 @@ class Curve(LeastSquares):
 
     def solve(self, y: Floats, start: Floats | None = None) -> squares.Solution:
         start = self.start if start is None else start
-        if not np.isfinite(self.own_mean(start)).all():
-            raise InputError("f is not finite at start. Check x, or choose another start.")
-        return squares.solve_curve(self.own_mean, y, self.root_precision, start, self.param_names)
+        factor, names = self.root_precision, self.param_names
+        return solve_curve(self._evaluate, y, factor, start, names, self.bounds)
 
     def slopes(self, params: Floats, basis: Floats) -> Floats:
         return squares.differences(self.own_mean, params, basis)
@@ -125,24 +149,55 @@ class Curve(LeastSquares):
         values = as_column("start", np.atleast_1d(start))
         if not 0 < len(values) == len(self.param_names):
             raise InputError(f"start needs a value for each of f's parameters, not {len(values)}.")
+        if self.bounds is not None and (values != values.clip(*self.bounds)).any():
+            raise InputError("start must lie within the bounds.")
         return values
 
     def own_mean(self, params: Floats) -> Floats:
-        values = self._call(self.x, params)
-        if values.shape not in ((), self.y.shape):
+        with np.errstate(all="ignore"):
+            return self._evaluate(params).copy()  # f may fill the same array on its next call.
+
+    def _evaluate(self, params: Floats) -> Floats:
+        values = np.asarray(self._call(self.x, params), float)
+        if values.shape == self.y.shape:
+            return values
+        if values.ndim:
             raise InputError(f"f must return one value for each y, not the shape {values.shape}.")
         return np.broadcast_to(values, self.y.shape)
 
-    def _call(self, x: Any, params: Floats) -> Floats:
-        with np.errstate(all="ignore"):  # a search may step outside f's domain, and then retreats
-            return np.asarray(
-                self.f(x, params) if self._takes_vector else self.f(x, *params), float
-            )
+    def _call(self, x: object, params: Floats) -> ArrayLike:
+        values = self.f(x, params) if self._takes_vector else self.f(x, *params)
+        # Masked functions hide a value that is undefined behind one that looks ordinary.
+        return values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else values
 
 
 def _as_argument(x: Any) -> Any:
     """Lists and columns become arrays. Anything else reaches `f` as it is."""
+    parts = x if isinstance(x, list | tuple) and len(x) and np.ndim(x[0]) else [x]
+    if any(map(np.ma.is_masked, parts)):
+        raise InputError("x has masked values. Drop those rows first.")
     return np.array(x, float) if isinstance(x, list | tuple) or np.ndim(x) == 1 else x
+
+
+def _as_bounds(bounds: Bounds, names: Sequence[str]) -> Floats:
+    """The lower bounds, and below them the upper."""
+    try:
+        if isinstance(bounds, Mapping):
+            for name in bounds:
+                check_choice("Each name in bounds", name, names)
+            limits = np.array([bounds.get(name, (-np.inf, np.inf)) for name in names], float).T
+        else:
+            limits = np.array([np.broadcast_to(side, len(names)) for side in bounds], float)
+        if limits.shape == (2, len(names)) and (limits[0] < limits[1]).all():
+            return limits
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f'bounds must be (lower, upper), or a dict such as {{"{names[-1]}": (0, 10)}}, with each '
+        "lower bound below the upper."
+    )
 
 
 def _read_signature(f: Callable[..., ArrayLike], start: Start) -> tuple[list[str], bool]:

@@ -23,7 +23,6 @@ from nonnest.inference.estimable import IndexDerivatives
 from nonnest.inference.fit import Fit
 from nonnest.models.base import Model
 
-_PERFECT = 1e-14  # Residuals this small beside y are rounding.
 _SEARCH_ERROR = 1e-8  # How closely a search reproduces a mean that the model can take.
 
 
@@ -258,8 +257,7 @@ class LeastSquares(Model):
         solution = self.solve(self.y, start)
         surface, origin = SumOfSquares(self, solution), np.zeros(size)
         llf, (status, message) = surface.llf, solution[3:]
-        rounding = _PERFECT * np.linalg.norm(self.y * self.root_precision)
-        if not self.errors_known and surface.chi2**0.5 <= rounding:
+        if surface.is_exact:
             status = "boundary"
             message = f"The fit is perfect, so the error variance is zero. Give {option('sigma')}."
         maximum = Maximum(origin, llf, -np.eye(size), llf, status, origin, 0, 0, message=message)

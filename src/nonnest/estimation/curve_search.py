@@ -1,0 +1,190 @@
+"""Finding the parameters that bring a curve closest to its points."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import inf, sqrt
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from nonnest._typing import Floats
+from nonnest.errors import InputError
+from nonnest.estimation.squares import (
+    NUDGE,
+    STEP,
+    Solution,
+    differences,
+    lost_columns,
+    triangle,
+    units,
+)
+
+Mean = Callable[[Floats], Floats]
+
+_NUMERICAL_RANK = 1e-8
+_LEAST_NOISE = 1e-7  # of y: steps any shorter would be lost in rounding
+_ROUNDS = 3
+_FULL_STEPS = 30
+_ROUNDING = 2e-16
+
+
+def solve_curve(
+    mean: Mean,
+    y: Floats,
+    factor: Floats,
+    start: Floats,
+    names: Sequence[str],
+    bounds: Floats | None = None,
+) -> Solution:
+    """Minimise the squares of `factor` times the residuals, between the two rows of `bounds`.
+
+    `mean` may return the same array each time.
+    """
+    with np.errstate(all="ignore"):  # A search may step outside the mean's domain, and retreats.
+        solution = _take_full_steps(mean, y, factor, start)
+        if solution is None or not _is_inside(solution.params, bounds):
+            solution = _search_with_care(mean, y, factor, start, names, bounds)
+    return solution
+
+
+def _take_full_steps(mean: Mean, y: Floats, factor: Floats, start: Floats) -> Solution | None:
+    """Gauss and Newton's method, for as long as the curve behaves almost as a line would.
+
+    It settles most fits in the fewest evaluations, and gives None at the first sign of trouble.
+    """
+    size, is_even = len(start), factor.min() == factor.max()
+    precision = factor[0] ** 2 if is_even else factor**2
+    rows = np.empty((size + 1, len(y)))  # The mean's change along each probe, then the residuals.
+    resid, fitted, params = rows[-1], mean(start).copy(), start
+
+    def products(values: Floats) -> Floats:
+        # Against one more row than itself, BLAS takes a route that is faster for so few rows.
+        if is_even:
+            return precision * values.dot(rows.T)
+        return (values * precision).dot(rows.T)
+
+    chi2 = products(np.subtract(y, fitted, out=resid))[-1]
+    length = sqrt(np.dot(y * precision, y))
+    probes, last_distance = np.diag(np.where(start, 1e-8 * start, 1e-8)), inf
+    for number in range(_FULL_STEPS):
+        points = params + probes
+        for row, point in zip(rows, points, strict=False):
+            np.subtract(mean(point), fitted, out=row)
+        sums = products(rows[:-1])
+        root, failed = dpotrf(sums[:, :-1])
+        pivots = root.diagonal()
+        is_clear = (pivots**2 > 1e-6 * sums.diagonal()) & (pivots > 1e-11 * length)
+        noise = sqrt(chi2 / len(y))
+        if failed or not is_clear.all() or not 1e-5 * length < noise < inf:
+            return None
+        inverse = dtrtri(root)[0]
+        basis, pull = (points - params).T.dot(inverse), sums[:, -1].dot(inverse)
+        step, gain = basis.dot(pull), pull.dot(pull)
+        distance = sqrt(gain) / noise  # In standard errors. It falls by a steady factor.
+        if number and distance < 1e-4 and distance * min(distance / last_distance, 1) < 1e-7:
+            return Solution(params + step, basis * noise, noise)
+        for share in (1, 0.5, 0.25):
+            fitted[:] = mean(params + share * step)
+            lower = products(np.subtract(y, fitted, out=resid))[-1]
+            if chi2 - lower > 0.25 * share * (2 - share) * gain - 1e-14 * chi2:
+                break
+        else:
+            return None
+        params, chi2, last_distance = params + share * step, lower, distance + 1e-300
+        # Probes of this length err as little by rounding as by the curve's bending.
+        probes = basis.T * max(sqrt(_ROUNDING * length * sqrt(chi2 / len(y))), 1e-10 * length)
+    return None
+
+
+def _search_with_care(
+    mean: Mean,
+    y: Floats,
+    factor: Floats,
+    start: Floats,
+    names: Sequence[str],
+    bounds: Floats | None,
+) -> Solution:
+    """Search roughly in `units`, then finish in standard errors, where slopes are accurate."""
+    target = y * factor
+    size = float(np.linalg.norm(target)) / len(y) ** 0.5 or 1.0
+    target /= size
+
+    def curve(point: Floats) -> Floats:
+        return mean(point) * (factor / size)
+
+    if not np.isfinite(curve(start)).all():
+        raise InputError("f is not finite at start. Check x, or choose another start.")
+    basis = np.diag(units(curve, start, target))
+    limits = (-inf, inf) if bounds is None else (bounds - start) / basis.diagonal()
+    params = rough = _search(curve, target, start, basis, None, limits)[0]
+    basis *= NUDGE / STEP
+    upper = triangle([_finite(differences(curve, params, basis).T)])
+    for _ in range(_ROUNDS):
+        if lost_columns(upper, names, _NUMERICAL_RANK):
+            break
+        noise = max(float(np.linalg.norm(curve(params) - target)) / len(y) ** 0.5, _LEAST_NOISE)
+        basis = noise * basis @ solve_triangular(upper, np.eye(len(upper)))
+        params, slopes, success = _search(curve, target, params, basis, noise)
+        if bounds is not None and not _is_inside(params, bounds):
+            gaps = np.abs(bounds - rough).min(axis=0) / np.linalg.norm(basis, axis=1)
+            message = f"The best {names[gaps.argmin()]} lies on its bound. Widen it, or fix it."
+            return Solution(rough, basis, 1.0, "boundary", message)
+        upper = triangle([slopes])
+        # At a minimum these are the slopes that set the basis. On a ridge they keep changing.
+        if success and np.linalg.norm(np.abs(upper) / noise - np.eye(len(upper))) < 0.5:
+            basis = noise * basis @ solve_triangular(upper, np.eye(len(upper)))
+            return Solution(params, basis, noise * size)
+    if lost := lost_columns(upper, names, _NUMERICAL_RANK):
+        message = f"The data do not determine {', '.join(lost)} here. Try another start."
+        return Solution(params, basis, 1.0, "not_identified", message)
+    message = "The search did not settle, and may be on an endless ridge. Try another start."
+    return Solution(params, basis, 1.0, "not_converged", message)
+
+
+def _search(
+    curve: Mean,
+    target: Floats,
+    origin: Floats,
+    basis: Floats,
+    noise: float | None,
+    limits: Floats | tuple[float, float] = (-inf, inf),
+) -> tuple[Floats, Floats, bool]:
+    """The best point along `basis`, the slopes there, and whether the search settled.
+
+    Until the residuals' `noise` is known, the search is rough and its slopes are one-sided.
+    """
+    from scipy.optimize import least_squares
+
+    rough, scale = noise is None, noise or 1.0
+
+    @lru_cache(maxsize=1)  # slopes are asked for where the curve has just been evaluated
+    def at(*theta: float) -> Floats:
+        return curve(origin + basis @ theta)
+
+    def slopes(theta: Floats) -> Floats:
+        point = origin + basis @ theta
+        if not rough:
+            return _finite(differences(curve, point, basis).T)
+        nudged = np.array([curve(point + h) for h in NUDGE * basis.T])
+        return _finite((nudged - at(*theta)).T / NUDGE)
+
+    result = least_squares(
+        lambda theta: (at(*theta) - target) / scale,
+        np.zeros(len(origin)),
+        lambda theta: slopes(theta) / scale,
+        limits,
+        ftol=1e-10 if rough else 1e-15,
+        xtol=1e-12,
+        gtol=1e-15 if rough else 3e-6,  # the distance left, in standard errors
+        max_nfev=300 * len(origin),
+    )
+    return origin + basis @ result.x, result.jac * scale, result.success
+
+
+def _is_inside(params: Floats, bounds: Floats | None) -> bool:
+    return bounds is None or bool(((bounds[0] < params) & (params < bounds[1])).all())
+
+
+def _finite(slopes: Floats) -> Floats:
+    return np.where(np.isfinite(slopes), slopes, 0.0)
