@@ -92,3 +92,26 @@ def test_an_outline_is_the_model_of_its_formula(data):
     np.testing.assert_array_equal(outline.fit(data).params, expected.params)
     with pytest.raises(nonnest.InputError, match="needs a formula like"):
         nonnest.Outline("probit", "x").fit(data)
+
+
+@pytest.mark.parametrize("sigma", [None, 0.5, "by row"])
+@pytest.mark.parametrize("origin", [0, 1e6])
+def test_lines_in_a_batch_are_the_lines_fitted_alone(data, sigma, origin):
+    x = np.column_stack([np.ones(200), data.x + origin, data.z > 1.5])
+    model = nonnest.Linear(data.y, x, np.exp(data.z / 3) if sigma == "by row" else sigma)
+    rows = np.random.default_rng(0).integers(200, size=(40, 15))
+    y, row_data = model.y[rows], model.row_data()
+    batch = model.fit_samples(row_data, y, start=None, rows=rows, views=[None], derivatives=True)
+    assert np.array_equal(batch.status != 0, ~x[rows, 2].any(axis=1))
+    llobs, scores, hessians = batch.views[0]
+    for i in np.flatnonzero(batch.status == 0):
+        alone = model.on_rows([part[rows[i]] for part in row_data], y[i]).fit()
+        np.testing.assert_allclose(batch.params[i], alone.params, rtol=1e-8)
+        np.testing.assert_allclose(batch.bse[i], alone.bse, rtol=1e-8)
+        np.testing.assert_allclose(llobs[i], alone.llobs, rtol=1e-8)
+        own_scores, own_hessian = alone.derivatives()
+        np.testing.assert_allclose(
+            scores[i].T @ np.linalg.solve(hessians[i], scores[i]),
+            own_scores.T @ np.linalg.solve(own_hessian, own_scores),
+            atol=1e-8,
+        )

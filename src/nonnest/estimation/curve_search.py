@@ -24,6 +24,7 @@ Mean = Callable[[Floats], Floats]
 
 _NUMERICAL_RANK = 1e-8
 _LEAST_NOISE = 1e-7  # of y: steps any shorter would be lost in rounding
+_CLOSE = 3e-6  # The distance left at the end of a search, in standard errors.
 _ROUNDS = 3
 _FULL_STEPS = 30
 _ROUNDING = 2e-16
@@ -66,34 +67,38 @@ def _take_full_steps(mean: Mean, y: Floats, factor: Floats, start: Floats) -> So
 
     chi2 = products(np.subtract(y, fitted, out=resid))[-1]
     length = sqrt(np.dot(y * precision, y))
-    probes, last_distance = np.diag(np.where(start, 1e-8 * start, 1e-8)), inf
+    probes = np.diag(np.where(start, 1e-8 * start, 1e-8))
     for number in range(_FULL_STEPS):
-        points = params + probes
-        for row, point in zip(rows, points, strict=False):
-            np.subtract(mean(point), fitted, out=row)
+        points, noise = params + probes, sqrt(chi2 / len(y))
+        for j in range(size):
+            np.subtract(mean(points[j]), fitted, out=rows[j])
         sums = products(rows[:-1])
         root, failed = dpotrf(sums[:, :-1])
-        pivots = root.diagonal()
-        is_clear = (pivots**2 > 1e-6 * sums.diagonal()) & (pivots > 1e-11 * length)
-        noise = sqrt(chi2 / len(y))
-        if failed or not is_clear.all() or not 1e-5 * length < noise < inf:
+        # A probe's own effect must stand clear of the other probes', and of rounding.
+        pivots = zip(root.diagonal().tolist(), sums.diagonal().tolist(), strict=True)
+        is_clear = all(own > max(1e-3 * sqrt(whole), 1e-11 * length) for own, whole in pivots)
+        if failed or not is_clear or not 1e-5 * length < noise < inf:
             return None
         inverse = dtrtri(root)[0]
         basis, pull = (points - params).T.dot(inverse), sums[:, -1].dot(inverse)
-        step, gain = basis.dot(pull), pull.dot(pull)
-        distance = sqrt(gain) / noise  # In standard errors. It falls by a steady factor.
-        if number and distance < 1e-4 and distance * min(distance / last_distance, 1) < 1e-7:
-            return Solution(params + step, basis * noise, noise)
+        step, gain = basis.dot(pull), float(pull.dot(pull))
+        # In standard errors, the probe that errs as little by rounding as by the curve's bending.
+        probe = sqrt(_ROUNDING * length / noise)
+        if number and sqrt(gain) / noise < max(_CLOSE, 5 * probe):
+            for j in range(size):  # Opposite probes cancel the bending from the standard errors.
+                rows[j] += fitted - mean(2 * params - points[j])
+            root, failed = dpotrf(products(rows[:-1])[:, :-1])
+            basis = (points - params).T.dot(dtrtri(root)[0]) * (2 * noise)
+            return None if failed else Solution(params + step, basis, noise)
         for share in (1, 0.5, 0.25):
-            fitted[:] = mean(params + share * step)
+            trial = params + share * step
+            fitted[:] = mean(trial)
             lower = products(np.subtract(y, fitted, out=resid))[-1]
             if chi2 - lower > 0.25 * share * (2 - share) * gain - 1e-14 * chi2:
                 break
         else:
             return None
-        params, chi2, last_distance = params + share * step, lower, distance + 1e-300
-        # Probes of this length err as little by rounding as by the curve's bending.
-        probes = basis.T * max(sqrt(_ROUNDING * length * sqrt(chi2 / len(y))), 1e-10 * length)
+        params, chi2, probes = trial, lower, basis.T * max(probe * noise, 1e-10 * length)
     return None
 
 
@@ -176,7 +181,7 @@ def _search(
         limits,
         ftol=1e-10 if rough else 1e-15,
         xtol=1e-12,
-        gtol=1e-15 if rough else 3e-6,  # the distance left, in standard errors
+        gtol=1e-15 if rough else _CLOSE,
         max_nfev=300 * len(origin),
     )
     return origin + basis @ result.x, result.jac * scale, result.success

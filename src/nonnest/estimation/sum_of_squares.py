@@ -116,7 +116,7 @@ def normal_logs(errors: Floats, sigma: Floats | float, variance: Floats | float)
 
 
 def with_log_variance(
-    scores: Floats, hessian: Floats, squares: Floats, nobs: float
+    scores: Floats, hessian: Floats, squares: Floats, nobs: Floats | float
 ) -> tuple[Floats, Floats]:
     """Add the log variance, at its best value, to scores (..., P, n) and Hessians (..., P, P).
 

@@ -109,7 +109,7 @@ class Curve(LeastSquares):
             return self.own_mean(params)[None]
         x = _as_argument(new)
         with np.errstate(all="ignore"):
-            values = np.array(self._call(x, params), float)
+            values = self._call(x, params).copy()
         return (values if values.ndim or not np.ndim(x) else np.full(len(x), values))[None]
 
     def index_slopes(self, params: Floats, new: object) -> list[Floats]:
@@ -158,17 +158,18 @@ class Curve(LeastSquares):
             return self._evaluate(params).copy()  # f may fill the same array on its next call.
 
     def _evaluate(self, params: Floats) -> Floats:
-        values = np.asarray(self._call(self.x, params), float)
+        values = self._call(self.x, params)
         if values.shape == self.y.shape:
             return values
         if values.ndim:
             raise InputError(f"f must return one value for each y, not the shape {values.shape}.")
         return np.broadcast_to(values, self.y.shape)
 
-    def _call(self, x: object, params: Floats) -> ArrayLike:
-        values = self.f(x, params) if self._takes_vector else self.f(x, *params)
-        # Masked functions hide a value that is undefined behind one that looks ordinary.
-        return values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else values
+    def _call(self, x: object, params: Floats) -> Floats:
+        values = self.f(x, params) if self._takes_vector else self.f(x, *params.flat)
+        if isinstance(values, np.ma.MaskedArray):  # It hides undefined values behind ordinary ones.
+            return values.astype(float).filled(np.nan)
+        return np.asarray(values, float)
 
 
 def _as_argument(x: Any) -> Any:

@@ -169,8 +169,7 @@ class LeastSquares(Model):
         rows: Integers | None = None,
         error_sd: float = 1.0,
     ) -> np.ndarray:
-        errors = error_sd * ndtri(np.maximum(uniforms, 2.0**-54))
-        samples = self._samples(row_data, errors, rows)
+        samples = self._samples(row_data, normal_errors(uniforms, error_sd), rows)
         return np.array([each.own_mean(params) + each.sigma * each.y for each in samples])
 
     def fit_samples(
@@ -186,14 +185,29 @@ class LeastSquares(Model):
         views: Sequence[Sequence[int] | None] = (),
         derivatives: bool = False,
     ) -> SampleFits:
-        samples = self._samples(row_data, y, rows, weights)
-        return self._fit_each(samples, y.shape, start, bool(views), derivatives)
+        return self._fit_batch(row_data, y, start, rows, weights, bool(views) * (1 + derivatives))
+
+    def common_sigma(self) -> float:
+        """The error of any new row."""
+        if np.isnan(self._common_sigma):
+            raise InputError("This model has a sigma for each of its own rows, and for no others.")
+        return self._common_sigma
+
+    def _fit_batch(
+        self,
+        row_data: Sequence[Floats],
+        y: Floats,
+        start: Floats | None,
+        rows: Integers | None,
+        weights: Floats | None,
+        order: int,
+    ) -> SampleFits:
+        """With an `order` of 1 it gives each row's log-likelihood, and with 2 its derivatives."""
+        return self._fit_each(self._samples(row_data, y, rows, weights), y.shape, start, order)
 
     def _take_rows(self, row_data: Sequence[Floats]) -> None:
         self.x, *errors = row_data
-        if not errors and np.isnan(self._common_sigma):
-            raise InputError("This model has a sigma for each of its own rows, and for no others.")
-        self.sigma = errors[0][:, 0] if errors else np.full(self.n_rows, self._common_sigma)
+        self.sigma = errors[0][:, 0] if errors else np.full(self.n_rows, self.common_sigma())
 
     def _row_errors(self) -> list[Floats]:
         return [self.sigma[:, None]] if np.isnan(self._common_sigma) else []
@@ -217,12 +231,11 @@ class LeastSquares(Model):
         models: Iterable[LeastSquares],
         shape: tuple[int, ...],
         start: Floats | None,
-        by_row: bool = False,
-        derivatives: bool = False,
+        order: int = 0,
     ) -> SampleFits:
         (count, n), width = shape, len(self.param_names) + (not self.errors_known)
         params, bse = np.full((2, count, len(self.param_names)), np.nan)
-        shapes = [(n,), (width, n), (width, width)][: by_row + 2 * derivatives]
+        shapes = [(n,), (width, n), (width, width)][: order + (order == 2)]
         rows = [np.full((count, *each), np.nan) for each in shapes]
         chi2 = np.full(count, np.nan)
         status = np.full(count, STATUSES.index("not_identified"), np.int8)
@@ -234,10 +247,10 @@ class LeastSquares(Model):
             status[i] = STATUSES.index(fit.status)
             if fit.converged:
                 params[i], bse[i], chi2[i] = fit.params, fit.bse, fit.chi2
-                values = [fit.llobs, *(fit.derivatives() if derivatives else ())]
+                values = [fit.llobs, *(fit.derivatives() if order == 2 else ())]
                 for array, value in zip(rows, values, strict=False):
                     array[i] = value
-        views = [(rows[0], *(rows[1:] or (None, None)))] if by_row else []
+        views = [(rows[0], *(rows[1:] or (None, None)))] if order else []
         effort = np.zeros(count, np.intp)
         return SampleFits(params, bse, status, effort, effort, views, chi2)  # type: ignore[arg-type]
 
@@ -281,6 +294,10 @@ class LeastSquares(Model):
             scores -= np.outer(precision * resid**2 - 1, score / self.nobs)
             hessian += np.outer(score, 2 * score / self.nobs)
         return scores, score, hessian
+
+
+def normal_errors(uniforms: Floats, sd: float) -> Floats:
+    return sd * ndtri(np.maximum(uniforms, 2.0**-54))  # A uniform may be exactly zero.
 
 
 def as_column(label: str, values: object, n_rows: int | None = None) -> Floats:

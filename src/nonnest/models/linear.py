@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nonnest._typing import Floats
+from nonnest._typing import Floats, Integers
 from nonnest.data.arrays import Block, as_matrix
 from nonnest.errors import InputError
 from nonnest.estimation import squares
+from nonnest.estimation.lines import fit_lines
+from nonnest.estimation.samples import SampleFits
 from nonnest.families.structure import Structure, Term
 from nonnest.inference.fit import Fit
 from nonnest.models.base import Option
-from nonnest.models.least_squares import LeastSquares
+from nonnest.models.least_squares import LeastSquares, normal_errors
 
 
 class Linear(LeastSquares):
@@ -76,6 +78,51 @@ class Linear(LeastSquares):
     def slopes(self, params: Floats, basis: Floats) -> Floats:
         return basis.T @ self.x.T
 
+    def draw(
+        self,
+        row_data: Sequence[Floats],
+        params: Floats,
+        uniforms: Floats,
+        rows: Integers | None = None,
+        error_sd: float = 1.0,
+    ) -> np.ndarray:
+        columns, sigma = self._gathered(row_data, rows, uniforms.shape)
+        return params @ columns + sigma * normal_errors(uniforms, error_sd)
+
+    def _fit_batch(
+        self,
+        row_data: Sequence[Floats],
+        y: Floats,
+        start: Floats | None,
+        rows: Integers | None,
+        weights: Floats | None,
+        order: int,
+    ) -> SampleFits:
+        columns, sigma = self._gathered(row_data, rows, y.shape)
+        fits, is_doubtful = fit_lines(columns, y, sigma, weights, self.errors_known, order)
+        if len(doubtful := np.flatnonzero(is_doubtful)):
+            picked = (np.arange(y.size).reshape(y.shape) if rows is None else rows)[doubtful]
+            own = None if weights is None else weights[doubtful]
+            again = super()._fit_batch(row_data, y[doubtful], start, picked, own, order)
+            for whole, part in zip(_arrays(fits), _arrays(again), strict=True):
+                whole[doubtful] = part
+        return fits
+
+    def _gathered(
+        self, row_data: Sequence[Floats], rows: Integers | None, shape: tuple[int, ...]
+    ) -> tuple[Floats, Floats | float]:
+        """Each sample's columns (B, P, n), and its errors' sizes."""
+        columns, *errors = (
+            (x.T.reshape(-1, *shape) if rows is None else x.T[:, rows]).swapaxes(0, 1)
+            for x in row_data
+        )
+        return columns, errors[0][:, 0] if errors else self.common_sigma()
+
     def structure(self, fit: Fit | None = None) -> Structure:
         errors = super().structure(fit)
         return errors._replace(terms=[*errors.terms, Term(self.x, {"mean": 1.0})])
+
+
+def _arrays(fits: SampleFits) -> list[np.ndarray]:
+    parts = [fits.params, fits.bse, fits.status, fits.chi2, *(a for v in fits.views for a in v)]
+    return [part for part in parts if part is not None]
