@@ -168,7 +168,7 @@ class Curve(LeastSquares):
     def _call(self, x: object, params: Floats) -> Floats:
         values = self.f(x, params) if self._takes_vector else self.f(x, *params.flat)
         if isinstance(values, np.ma.MaskedArray):  # It hides undefined values behind ordinary ones.
-            return values.astype(float).filled(np.nan)
+            return np.ma.filled(values.astype(float), np.nan)
         return np.asarray(values, float)
 
 
