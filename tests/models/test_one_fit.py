@@ -115,3 +115,19 @@ def test_lines_in_a_batch_are_the_lines_fitted_alone(data, sigma, origin):
             own_scores.T @ np.linalg.solve(own_hessian, own_scores),
             atol=1e-8,
         )
+
+
+@pytest.mark.parametrize("origin", [0, 1e6])
+def test_samples_are_evaluated_at_given_parameters(data, origin):
+    x = np.column_stack([np.ones(200), data.x + origin])
+    rows, params = np.arange(200).reshape(4, 50), np.tile([1 - origin, 1.0], (4, 1))
+    line = nonnest.Linear(data.y, x)
+    curve = nonnest.Curve(lambda x, a, b: a + b * x, x[:, 1], data.y, params[0])
+    for model in line, curve:
+        llobs, scores, hessians = model.evaluate_samples([model.x], model.y[rows], params, rows)
+        last = nonnest.Linear(data.y[150:], x[150:])
+        np.testing.assert_allclose(llobs[3], last.loglikeobs(params[3]))
+        # Rao's statistic is n times the share of the squares that a refit removes.
+        total, squares = scores[3].sum(axis=1), 50 * last.spread(params[3]) ** 2
+        rao = total @ np.linalg.solve(-hessians[3], total)
+        assert rao == pytest.approx(50 * (1 - last.fit().chi2 / squares), rel=1e-3)

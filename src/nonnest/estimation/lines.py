@@ -4,6 +4,7 @@ import numpy as np
 
 from nonnest._typing import Booleans, Floats
 from nonnest.estimation.samples import SampleFits
+from nonnest.estimation.squares import lost_positions, triangle
 from nonnest.estimation.sum_of_squares import normal_logs, with_log_variance
 
 # The normal equations keep ten digits while each column has this share of its squares to itself.
@@ -54,6 +55,16 @@ def fit_lines(
     return SampleFits(
         params, bse, np.zeros(count, np.int8), effort, effort, views, chi2
     ), is_doubtful
+
+
+def orthonormalised(columns: Floats, weights: Floats | None) -> Floats:
+    """Columns (B, P, n) of the same span that are orthonormal under `weights`, or else NaN."""
+    weighted = columns if weights is None else columns * np.sqrt(weights)[:, None]
+    axes, is_close = _orthonormal_axes(weighted @ weighted.mT)
+    for i in np.flatnonzero(is_close):
+        upper = triangle([weighted[i].T])
+        axes[i] = np.nan if lost_positions(upper).size else np.linalg.inv(upper).T
+    return axes @ columns
 
 
 def _orthonormal_axes(gram: Floats) -> tuple[Floats, Booleans]:

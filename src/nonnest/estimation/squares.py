@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from nonnest._typing import Floats
+from nonnest._typing import Floats, Integers
 from nonnest.errors import InputError
 
 # A column is lost when this little of it lies outside the span of the earlier ones.
@@ -104,12 +104,17 @@ def solve_linear(x: Floats, y: Floats, factor: Floats, names: Sequence[str]) -> 
     return Solution(solved[:, 0], solved[:, 1:])
 
 
+def lost_positions(upper: Floats, tolerance: float = _EXACT_RANK) -> Integers:
+    """The columns of a triangular factor that the earlier ones span."""
+    lengths = np.hypot.reduce(upper, axis=0, initial=0.0)
+    return np.flatnonzero(np.abs(upper.diagonal()) <= tolerance * lengths)
+
+
 def lost_columns(upper: Floats, names: Sequence[str], tolerance: float) -> list[str]:
     """The first column that the earlier ones span, with those that span it."""
-    lengths = np.hypot.reduce(upper, axis=0, initial=0.0)
-    lost = np.flatnonzero(np.abs(upper.diagonal()) <= tolerance * lengths)
+    lost = lost_positions(upper, tolerance)
     if not lost.size:
         return []
-    last = lost[0]
+    last, lengths = lost[0], np.hypot.reduce(upper, axis=0, initial=0.0)
     shares = np.abs(solve_triangular(upper[:last, :last], upper[:last, last])) * lengths[:last]
     return [names[j] for j in (*np.flatnonzero(shares > 1e-6 * lengths[last]), last)]

@@ -14,6 +14,7 @@ from nonnest._typing import Floats, Integers
 from nonnest.data.arrays import as_matrix, as_weights, check_row_order
 from nonnest.errors import InputError, as_generator, check_choice, option
 from nonnest.estimation import squares
+from nonnest.estimation.lines import orthonormalised
 from nonnest.estimation.maximise import Maximum
 from nonnest.estimation.samples import SampleFits
 from nonnest.estimation.specification import STATUSES, Penalty
@@ -186,6 +187,35 @@ class LeastSquares(Model):
         derivatives: bool = False,
     ) -> SampleFits:
         return self._fit_batch(row_data, y, start, rows, weights, bool(views) * (1 + derivatives))
+
+    def evaluate_samples(
+        self,
+        row_data: Sequence[Floats],
+        y: np.ndarray,
+        params: Floats,
+        rows: Integers | None = None,
+        weights: Floats | None = None,
+    ) -> tuple[Floats, Floats, Floats]:
+        """The derivatives leave out an unknown error variance, which takes its best value."""
+        means, slopes, sigma = self._linearised(row_data, y, params, rows)
+        errors, variance = (y - means) / sigma, np.ones((len(y), 1))
+        if not self.errors_known:
+            variance = np.maximum(np.average(errors**2, 1, weights, keepdims=True), 1e-300)
+        axes = orthonormalised(slopes / np.broadcast_to(sigma, y.shape)[:, None], weights)
+        scores = axes * (errors / np.sqrt(variance))[:, None]
+        hessians = np.tile(-np.eye(params.shape[1]), (len(y), 1, 1))
+        return normal_logs(errors, sigma, variance), scores, hessians
+
+    def _linearised(
+        self, row_data: Sequence[Floats], y: Floats, params: Floats, rows: Integers | None
+    ) -> tuple[Floats, Floats, Floats | float]:
+        """Each sample's means, their slopes (B, P, n) in any basis, and the errors' sizes."""
+        each = [
+            (model.own_mean(point), model.slopes(point, np.diag(model._steps(point))), model.sigma)
+            for model, point in zip(self._samples(row_data, y, rows), params, strict=True)
+        ]
+        means, slopes, sigma = map(np.array, zip(*each, strict=True))
+        return means, slopes, sigma
 
     def common_sigma(self) -> float:
         """The error of any new row."""

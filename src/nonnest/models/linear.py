@@ -108,6 +108,12 @@ class Linear(LeastSquares):
                 whole[doubtful] = part
         return fits
 
+    def _linearised(
+        self, row_data: Sequence[Floats], y: Floats, params: Floats, rows: Integers | None
+    ) -> tuple[Floats, Floats, Floats | float]:
+        columns, sigma = self._gathered(row_data, rows, y.shape)
+        return (params[:, None] @ columns)[:, 0], columns, sigma
+
     def _gathered(
         self, row_data: Sequence[Floats], rows: Integers | None, shape: tuple[int, ...]
     ) -> tuple[Floats, Floats | float]:
