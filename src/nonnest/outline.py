@@ -50,13 +50,20 @@ class Outline:
         self.response, self.parts = (left, parts) if parts else ("", split(f"~ {left}")[1])
         outcomes = getattr(kind, "outcomes", None)
         is_binary = outcomes and len(outcomes.sets) == 2 and "outcome" not in kind.options
-        known = [*kind.options, *kind.fit_options, "order", *(["outcome"] if is_binary else [])]
+        known = [
+            *kind.options,
+            *kind.fit_options,
+            "order",
+            "drop_unvarying",
+            *(["outcome"] if is_binary else []),
+        ]
         if unknown := [name for name in options if name not in known]:
             raise InputError(
                 f"{kind.__name__} has no option {unknown[0]!r}.{suggestion(unknown[0], known)}"
             )
         self.given = dict(options)
         self.order: Sequence[object] | None = options.pop("order", None)
+        self.drop_unvarying = options.pop("drop_unvarying", False)
         self.outcome: int | str | None = options.pop("outcome", None) if is_binary else None
         self.fit_options = {name: options.pop(name) for name in kind.fit_options & options.keys()}
         self.penalty: str | None = self.fit_options.get("penalty")
@@ -91,18 +98,32 @@ class Outline:
         )
         return [name for f in factors for name in syntax.names_in(f).values] + self._named_columns
 
-    def bind(self, data: object, weights: ArrayLike | str | None = None) -> Model:
+    def bind(
+        self, data: object, weights: ArrayLike | str | None = None, weight_type: str | None = None
+    ) -> Model:
         """The model of a data frame's complete rows."""
         if not self.response:
             raise InputError(
                 f"To be fitted to data, {self.name} needs a formula like "
                 f"{self.kind.formula_shape!r}, not {self.formula!r}."
             )
-        return self.kind.from_formula(self.formula, data, weights, self.order, **self.options)
+        options: dict[str, Any] = {
+            "weight_type": weight_type,
+            "drop_unvarying": self.drop_unvarying,
+        }
+        return self.kind.from_formula(
+            self.formula, data, weights, self.order, **options, **self.options
+        )
 
-    def fit(self, data: object, weights: ArrayLike | str | None = None, **options: Any) -> Fit:
+    def fit(
+        self,
+        data: object,
+        weights: ArrayLike | str | None = None,
+        weight_type: str | None = None,
+        **options: Any,
+    ) -> Fit:
         """Bind it to a data frame and fit it. The options are those of the model's `fit`."""
-        return self.bind(data, weights).fit(**self.fit_options, **options)
+        return self.bind(data, weights, weight_type).fit(**self.fit_options, **options)
 
     def build(self, columns: Mapping[str, ArrayLike]) -> Model:
         """The model of these regressors, with outcomes that only hold a place."""
@@ -111,6 +132,8 @@ class Outline:
                 f"A study simulates the outcomes, so {self!r} can have no left side or order. "
                 f"To say which outcome a binary model counts as 1, use {option('outcome')}."
             )
+        if self.drop_unvarying:
+            raise InputError(f"A study keeps every row. Leave {option('drop_unvarying')} out.")
         if not columns:
             raise InputError(
                 f"{self!r} has no columns to use. Describe them with {option('regressors')}."

@@ -120,7 +120,7 @@ def test_collinear_columns_are_named():
 
 def test_an_outcome_that_never_occurs_is_named():
     y, matrices, _ = designs.draw("selection", 100, 16)
-    with pytest.raises(InputError, match=r"'capitulation' \(code 1\) never occurs"):
+    with pytest.raises(InputError, match=r"'selected, 0' \(code 1\) never occurs"):
         designs.build("selection", y, matrices, weights=y != 1).fit()
 
 

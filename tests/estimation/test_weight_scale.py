@@ -10,6 +10,7 @@ def test_the_common_scale_of_weights_does_not_change_the_search(kind, weight):
     for seed in range(15):
         y, matrices, _ = designs.draw(kind, 90, seed)
         plain = designs.build(kind, y, matrices).fit()
-        scaled = designs.build(kind, y, matrices, weights=np.full(90, weight)).fit()
+        weights = {"weights": np.full(90, weight), "weight_type": "frequency"}
+        scaled = designs.build(kind, y, matrices, **weights).fit()
         assert scaled.status == plain.status
         assert scaled.llf / weight == pytest.approx(plain.llf, abs=1e-6)

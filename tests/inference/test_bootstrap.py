@@ -94,4 +94,4 @@ def test_impossible_bootstraps_are_refused(data):
         with pytest.raises(InputError, match=next(iter(options))):
             fit.bootstrap(**options)
     with pytest.raises(InputError, match="whole numbers"):
-        Probit(data.war, data.x1, weights=np.full(len(data), 0.5)).fit().bootstrap()
+        Probit(data.war, data.x1, np.full(len(data), 0.5), "frequency").fit().bootstrap()

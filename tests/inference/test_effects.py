@@ -204,7 +204,8 @@ def test_new_rows_may_be_polars_or_have_repeated_labels(fit, data):
     for new in (pl.DataFrame(rows.to_dict("list")), rows.set_axis([7] * 6)):
         assert_allclose(fit.marginal_effects(data=new).estimate, expected)
     frame = fit.predict_interval(rows.set_axis(list("abcdef"))).to_frame()
-    assert tuple(frame.iloc[4, :3]) == ("b", "capitulation", pytest.approx(fit.predict(rows)[1, 1]))
+    second = "selected, 0" if fit.model.title.endswith("selection") else "capitulation"
+    assert tuple(frame.iloc[4, :3]) == ("b", second, pytest.approx(fit.predict(rows)[1, 1]))
 
 
 def test_without_a_maximum_there_are_no_intervals():

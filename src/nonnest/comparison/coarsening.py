@@ -32,7 +32,7 @@ def classes_seen(
 def against_the_rest(outcomes: Outcomes, leaf: object) -> Classes:
     """The classes that set one leaf, given by number or by name, against all the others."""
     names = outcomes.leaf_names
-    number = names.index(leaf) if isinstance(leaf, str) and leaf in names else leaf
+    number = outcomes.leaf_called(leaf) if isinstance(leaf, str) else leaf
     if (
         isinstance(number, bool)
         or not isinstance(number, Integral)

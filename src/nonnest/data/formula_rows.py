@@ -132,6 +132,19 @@ class FormulaRows:
         return np.arange(len(self._table))[self._keep]
 
     @property
+    def dropped(self) -> list[str]:
+        """A phrase for each reason why rows were left out."""
+        units = " and ".join(
+            f"{len(found):,} of {name}" for name, found in self.unvarying_units.items()
+        )
+        counts = {
+            "incomplete row{} dropped": self.n_incomplete,
+            "row{} dropped in units whose outcome never varies": self.n_unvarying,
+        }
+        phrases = [f"{n:,} {text.format('s' * (n > 1))}" for text, n in counts.items() if n]
+        return [*phrases[:-1], f"{phrases[-1]} ({units})"] if units else phrases
+
+    @property
     def uses(self) -> list[list[frozenset[str]] | None]:
         """For each column of each part, the variables from which it is computed."""
         return [self._equations[k].uses or None for k in self._numbers]

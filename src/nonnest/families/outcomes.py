@@ -36,6 +36,8 @@ class Outcomes:
     moves: tuple[Move, ...]
     sets: tuple[int, ...]
     names: tuple[str, ...]
+    # The leaves' names before a user's labels replaced them. Options accept both.
+    own_leaf_names: tuple[str, ...]
 
     def __init__(
         self,
@@ -53,6 +55,23 @@ class Outcomes:
         fields = {"leaf_names": leaf_names, "moves": moves, "sets": map(int, sets), "names": names}
         for name, values in fields.items():
             object.__setattr__(self, name, tuple(values))
+        object.__setattr__(self, "own_leaf_names", self.leaf_names)
+
+    def labelled(self, labels: Sequence[str]) -> "Outcomes":
+        """The same outcomes under other names, as is each leaf that is an outcome by itself."""
+        label_of = dict(zip(self.sets, labels, strict=True))
+        leaves = [label_of.get(1 << leaf, name) for leaf, name in enumerate(self.leaf_names)]
+        # A move that is named after the leaf which it leads to follows that leaf.
+        renamed = dict(zip(self.leaf_names, leaves, strict=True))
+        moves = [move._replace(name=renamed.get(move.name, move.name)) for move in self.moves]
+        other = Outcomes(leaves, moves, self.sets, labels)
+        object.__setattr__(other, "own_leaf_names", self.own_leaf_names)
+        return other
+
+    def leaf_called(self, name: object) -> int | None:
+        """The number of the leaf that has this name, if any has."""
+        known = (names for names in (self.leaf_names, self.own_leaf_names) if name in names)
+        return next((names.index(name) for names in known), None)
 
     @cached_property
     def masks(self) -> LeafSets:

@@ -60,8 +60,9 @@ class Strategic(LikelihoodModel):
         The leaves that each value of y stands for, such as {0: [0], 1: [1, 2], 2: [2]}.
     fixed
         Numbers for payoffs that are otherwise zero: a list like `payoffs`, or a dict by name.
-    weights
-        Frequency weights.
+    weights, weight_type
+        A weight for each row, and whether they are "frequency" or "sampling" weights. By default
+        whole numbers are frequencies, and any others sampling weights.
 
     `from_formula` takes a part for each payoff, as in "y ~ x1 | 0 | x2 | z"; a tree that holds its
     own formulas needs only the left side. `scale` is then the right side of a formula, or one a
@@ -100,6 +101,7 @@ class Strategic(LikelihoodModel):
         observed: Mapping[Any, Any] | None = None,
         fixed: Sequence[float | None] | Mapping[str, float] | None = None,
         weights: MaybeArray = None,
+        weight_type: str | None = None,
     ) -> None:
         check_choice("link", link, ("probit", "logit"))
         check_choice("errors", errors, _ERRORS)
@@ -125,7 +127,7 @@ class Strategic(LikelihoodModel):
             Equation(name, None if position is None else matrices[position], constant, stage)
             for name, position, constant, stage in self.layout.recipes
         ]
-        super().__init__(self.layout.family, outcomes, y, equations, weights)
+        super().__init__(self.layout.family, outcomes, y, equations, weights, weight_type)
 
     @classmethod
     def reading(cls, formula: str, order: Sequence[object] | None, **options: Any) -> Reading:
@@ -150,6 +152,19 @@ class Strategic(LikelihoodModel):
     @property
     def has_fixed_scale(self) -> bool:
         return any(not isinstance(payoff, Index) for payoff in self.layout.payoffs.values())
+
+    @property
+    def equation_labels(self) -> list[str]:
+        """With the user's labels, a payoff is named by its player and its outcome."""
+        game, leaves = self.game, self.outcomes.leaf_names
+        label_of = {
+            slot.name: f"{slot.name}({leaves[slot.leaf]})"
+            if game.labels
+            else f"{game.players[slot.player]}({leaves[slot.leaf]})"
+            for slot in game.slots
+            if leaves[slot.leaf] != game.tree.leaf_names[slot.leaf]
+        }
+        return [label_of.get(block.name, block.name) for block in self.equations]
 
     def structure(self, fit: Fit | None = None) -> Structure:
         """At each node, the mover's log scale, and each payoff less that at the first leaf."""
@@ -200,7 +215,9 @@ class Strategic(LikelihoodModel):
         Probabilities are averages over the model's rows, or over `new` rows.
         """
         if params is not None:
-            return draw_probabilities(self.tree, self._log_leaf_shares(params, new))
+            return draw_probabilities(
+                self.tree, self._log_leaf_shares(params, new), self.outcomes.leaf_names
+            )
         if new is not None:
             raise InputError("Probabilities for new rows need params. Use a fit's draw_tree.")
         terms = [" + ".join(block.columns) for block in self.equations]
@@ -208,7 +225,7 @@ class Strategic(LikelihoodModel):
         for (player, leaf), payoff in sorted(self.layout.payoffs.items()):
             shown = terms[payoff.number] if isinstance(payoff, Index) else payoff
             payoffs[leaf].append((self.game.players[player], shown))
-        return draw_payoffs(self.tree, payoffs)
+        return draw_payoffs(self.tree, payoffs, self.outcomes.leaf_names)
 
     def _log_leaf_shares(self, params: ArrayLike, new: object) -> Floats:
         from scipy.special import logsumexp

@@ -124,22 +124,26 @@ class Node:
 
 
 def draw_payoffs(
-    tree: Node, payoffs: Sequence[Sequence[tuple[str, Payoff]]] | None = None
+    tree: Node,
+    payoffs: Sequence[Sequence[tuple[str, Payoff]]] | None = None,
+    labels: Sequence[str] = (),
 ) -> Drawing:
     """The tree with the payoffs written in it, or with these (player, payoff) pairs a leaf."""
+    label_of = dict(zip(tree.leaf_names, labels or tree.leaf_names, strict=True))
 
     def branch(move: str, part: Node | Leaf) -> Branch:
         if isinstance(part, Node):
             return Branch(move, None, _label(part.player), [], [branch(*m) for m in part.moves])
         pairs = part.payoffs if payoffs is None else payoffs[tree.leaf_names.index(part.name)]
         notes = [f"{_label(player)}: {_describe(payoff)}" for player, payoff in pairs]
-        return Branch(move, None, part.name, notes, [])
+        return Branch(move, None, label_of[part.name], notes, [])
 
     return Drawing(branch("", tree))
 
 
-def draw_probabilities(tree: Node, log_probabilities: Floats) -> Drawing:
+def draw_probabilities(tree: Node, log_probabilities: Floats, labels: Sequence[str]) -> Drawing:
     """The tree with each leaf's probability, and each move's once its node is reached."""
+    label_of = dict(zip(tree.leaf_names, labels, strict=True))
     by_name = dict(zip(tree.leaf_names, log_probabilities, strict=True))
 
     def branch(move: str, part: Node | Leaf, log_parent: float) -> Branch:
@@ -149,7 +153,7 @@ def draw_probabilities(tree: Node, log_probabilities: Floats) -> Drawing:
             children = [branch(name, child, log_own) for name, child in part.moves]
             return Branch(move, chance, _label(part.player), [], children)
         note = f"probability {format_probability(np.exp(log_own))}"
-        return Branch(move, chance, part.name, [note], [])
+        return Branch(move, chance, label_of[part.name], [note], [])
 
     return Drawing(branch("", tree, 0.0))
 

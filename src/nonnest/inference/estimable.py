@@ -41,6 +41,9 @@ class Estimable(ABC):
     title: str
     y: np.ndarray
     weights: Floats | None
+    weight_type: str | None = None
+    # The sum of the weights as they were given, before sampling weights were scaled.
+    weight_total: float | None = None
     equations: tuple[arrays.Block, ...]
     outcomes: Outcomes | None = None
     source: FormulaRows | None = None
@@ -56,13 +59,20 @@ class Estimable(ABC):
     def __repr__(self) -> str:
         return f"<{self.title}: {self.n_rows:,} rows, {len(self.param_names)} parameters>"
 
+    def _take_weights(self, weights: ArrayLike | None, weight_type: str | None) -> None:
+        given = arrays.as_weights(weights, self.n_rows)
+        self.weight_total = None if given is None else float(given.sum())
+        self.weights, self.weight_type = arrays.as_typed_weights(given, weight_type, self.n_rows)
+
     @property
     def n_rows(self) -> int:
         return len(self.y)
 
     @cached_property
     def nobs(self) -> float:
-        """The number of observations: the rows, or the sum of their frequency weights."""
+        """The number of observations: the rows that have weight, or the sum of frequencies."""
+        if self.weights is not None and self.weight_type == "sampling":
+            return int(np.count_nonzero(self.weights))
         total = float(self.n_rows if self.weights is None else self.weights.sum())
         return int(total) if total.is_integer() else total
 
@@ -73,6 +83,11 @@ class Estimable(ABC):
             for block in self.equations
             for column in block.columns
         ]
+
+    @property
+    def equation_labels(self) -> list[str]:
+        """How summaries and tables name each equation. `param_names` do not follow these."""
+        return [block.name for block in self.equations]
 
     @property
     def transforms(self) -> list[Transform]:

@@ -32,7 +32,8 @@ def summarise_fit(fit: FittedParams, alpha: float) -> Document:
             [number(value), "<- see status" if name in fit.maximum.columns else ""]
             for name, value in zip(fit.param_names, fit.params, strict=True)
         ]
-    blocks = [block for block in fit.model.equations if block.columns]
+    named = zip(fit.model.equations, fit.model.equation_labels, strict=True)
+    blocks = [block._replace(name=label) for block, label in named if block.columns]
     rows = [
         [(block.name or "errors") if i == 0 else "", column, *cells[block.span.start + i]]
         for block in blocks
@@ -65,10 +66,7 @@ def _data_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
     observations = f"{fit.nobs:,.12g}"
     if model.weights is not None:
         observations += f" (weights on {model.n_rows:,} rows)"
-    if source is not None and source.n_dropped:
-        plural = "s" * (source.n_dropped > 1)
-        observations += f"; {source.n_dropped:,} incomplete row{plural} dropped"
-    yield "Observations", observations
+    yield "Observations", "; ".join([observations, *(source.dropped if source else ())])
 
 
 def _fit_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:

@@ -13,16 +13,15 @@ from numpy.typing import ArrayLike
 
 from nonnest._typing import Floats, Integers
 from nonnest.data.formula import split
+from nonnest.data.left_sides import LeftSide, Levels
 from nonnest.errors import InputError
 from nonnest.inference.estimable import Estimable
 
 if TYPE_CHECKING:
     from nonnest.data.arrays import Named
-    from nonnest.data.formula_rows import FormulaRows
     from nonnest.data.needs import Needs
     from nonnest.estimation.samples import SampleFits
     from nonnest.estimation.specification import Penalty
-    from nonnest.families.outcomes import Outcomes
     from nonnest.families.structure import Structure
     from nonnest.inference.fit import Fit
 
@@ -44,11 +43,12 @@ class Reading(NamedTuple):
     """How a kind of model reads a data frame: the arguments of `formula_rows.read`."""
 
     formula: str
-    outcomes: Outcomes | None
+    outcomes: LeftSide | None
     order: Sequence[object] | None
     extra: Sequence[str] = ()
     coding: Sequence[int] = ()
     needs: Needs | None = None
+    drop_unvarying: bool | str | Sequence[str] = False
 
 
 class Model(Estimable):
@@ -61,6 +61,8 @@ class Model(Estimable):
     formula_shape: ClassVar[str]
     options: ClassVar[Mapping[str, Option]] = {}
     fit_options: ClassVar[Mapping[str, Option]] = {}
+    # Whether a left side such as `works + full_time` names the outcomes better than the kind does.
+    is_named_by_columns: ClassVar[bool] = False
 
     @classmethod
     def from_formula(
@@ -69,6 +71,9 @@ class Model(Estimable):
         data: object,
         weights: ArrayLike | str | None = None,
         order: Sequence[object] | None = None,
+        *,
+        weight_type: str | None = None,
+        drop_unvarying: bool | str | Sequence[str] = False,
         **options: Any,
     ) -> Self:
         """Build the model from a formula and the complete rows of a data frame.
@@ -83,7 +88,11 @@ class Model(Estimable):
         weights
             A column's name, or a value for each row.
         order
-            The outcome's labels, first to last, where they are not numbers.
+            The outcome's labels, first to last. If the data number the outcomes, it names them.
+        weight_type
+            "frequency" or "sampling". By default only whole numbers are frequencies.
+        drop_unvarying
+            Drop the units of these categories, or of all for True, whose outcome never varies.
         **options
             Those of the constructor. One that takes a column takes its name, or a formula.
 
@@ -98,7 +107,8 @@ class Model(Estimable):
         >>> nonnest.Probit.from_formula("y ~ x", data).param_names
         ['Intercept', 'x']
         """
-        return cls.from_reading(cls.reading(formula, order, **options), data, weights, **options)
+        reading = cls.reading(formula, order, **options)._replace(drop_unvarying=drop_unvarying)
+        return cls.from_reading(reading, data, weights, weight_type, **options)
 
     @classmethod
     def reading(cls, formula: str, order: Sequence[object] | None, **options: Any) -> Reading:
@@ -110,22 +120,37 @@ class Model(Estimable):
 
     @classmethod
     def from_reading(
-        cls, reading: Reading, data: object, weights: ArrayLike | str | None, **options: Any
+        cls,
+        reading: Reading,
+        data: object,
+        weights: ArrayLike | str | None,
+        weight_type: str | None = None,
+        **options: Any,
     ) -> Self:
         from nonnest.data.formula_rows import read
 
-        source: FormulaRows = read(data=data, weights=weights, **reading._asdict())
+        source = read(data=data, weights=weights, weight_type=weight_type, **reading._asdict())
         for name, given in options.items():
             is_column = name in cls.options and cls.options[name].holds == "column"
             if is_column and (isinstance(given, str) or np.ndim(given)):
                 options[name] = source.column(given, name)
-        model = cls.from_parts(source.y, source.parts, weights=source.weights, **options)
+        if source.weights is not None:
+            options |= {"weights": source.weights, "weight_type": source.weight_type}
+        if isinstance(reading.outcomes, Levels):
+            options["labels"] = source.outcome_labels
+        model = cls.from_parts(source.y, source.parts, **options)
+        labels = source.outcome_labels or (source.move_labels if cls.is_named_by_columns else None)
+        if labels and model.outcomes:
+            model.outcomes = model.outcomes.labelled(labels)
         model.source, source.parts = source, []
         return model
 
     @classmethod
     def from_parts(cls, y: np.ndarray, parts: Sequence[Named | None], **options: Any) -> Self:
-        """The model of the codes or numbers that were read, and a matrix for each part."""
+        """The model of the codes or numbers that were read, and a matrix for each part.
+
+        If the outcomes come from the data, the options include their `labels`.
+        """
         constructor: Callable[..., Self] = cls
         return constructor(y, *parts, **options)
 
@@ -162,12 +187,15 @@ class Model(Estimable):
         """`row_data` for the model's own outcomes alone, with stand-ins for values not needed."""
         return self.held_matrices() if self.set_aside else self.row_data()
 
-    def on_rows(self, row_data: Sequence[Floats], y: np.ndarray) -> Self:
-        """The same model on other rows, without its weights or its formula."""
+    def on_rows(
+        self, row_data: Sequence[Floats], y: np.ndarray, sampling_weights: Floats | None = None
+    ) -> Self:
+        """The same model on other rows, without its own weights or its formula."""
         other = copy.copy(self)
         for name in ("nobs", "intercepts", "source", "row_index", "lacking", "_whole_likelihood"):
             vars(other).pop(name, None)
-        other.y, other.weights = y, None
+        other.y = y
+        other._take_weights(sampling_weights, None if sampling_weights is None else "sampling")
         other._take_rows(row_data)
         return other
 

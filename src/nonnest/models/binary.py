@@ -19,22 +19,62 @@ class _Binary(LikelihoodModel):
     outcomes = Outcomes(["0", "1"], [Move("1", 0b01, 0b10)])
     _family: ClassVar[Family]
 
-    def __init__(self, y: ArrayLike, x: ArrayLike, weights: ArrayLike | None = None) -> None:
-        super().__init__(self._family, self.outcomes, y, [Equation("", x)], weights)
+    def __init__(
+        self,
+        y: ArrayLike,
+        x: ArrayLike,
+        weights: ArrayLike | None = None,
+        weight_type: str | None = None,
+    ) -> None:
+        super().__init__(self._family, self.outcomes, y, [Equation("", x)], weights, weight_type)
 
     def structure(self, fit: Fit | None = None) -> Structure:
         return sequential_choices(self.link, self.outcomes, self.matrices())
 
 
 class Probit(_Binary):
-    """Pr(y = 1) = Phi(x b). `x` is used as given, with no intercept added."""
+    """Pr(y = 1) = Phi(x b).
+
+    Parameters
+    ----------
+    y
+        0 or 1 for each row.
+    x
+        The regressors, used as given: no intercept is added.
+    weights, weight_type
+        A weight for each row, and whether they are "frequency" or "sampling" weights. By default
+        whole numbers are frequencies, and any others sampling weights.
+
+    Examples
+    --------
+    >>> import nonnest
+    >>> nonnest.Probit([0, 1, 0, 1, 1], [-2, -1, 1, 2, 3]).fit().params.round(2)
+    array([0.4])
+    """
 
     title = "Probit"
     _family = Family.binary("probit")
 
 
 class Logit(_Binary):
-    """Pr(y = 1) = 1 / (1 + exp(-x b)). `x` is used as given, with no intercept added."""
+    """Pr(y = 1) = 1 / (1 + exp(-x b)).
+
+    Parameters
+    ----------
+    y
+        0 or 1 for each row.
+    x
+        The regressors, used as given: no intercept is added.
+    weights, weight_type
+        A weight for each row, and whether they are "frequency" or "sampling" weights. By default
+        whole numbers are frequencies, and any others sampling weights.
+
+    Examples
+    --------
+    >>> import nonnest
+    >>> nonnest.Logit([0, 1, 0, 1, 1], [-2, -1, 1, 2, 3]).fit().params.round(2)
+    array([0.62])
+    """
 
     title = "Logit"
     _family = Family.binary("logit")

@@ -66,8 +66,9 @@ class Curve(LeastSquares):
         *,
         absolute_sigma: bool = True,
         bounds: Bounds | None = None,
+        weight_type: str | None = None,
     ) -> None:
-        super().__init__(y, x, sigma, absolute_sigma, weights)
+        super().__init__(y, x, sigma, absolute_sigma, weights, weight_type)
         if not callable(f):
             raise InputError("Curve takes the function first: Curve(f, x, y, start).")
         self.f, self.x = f, _as_argument(x)

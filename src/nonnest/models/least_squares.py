@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from nonnest._typing import Floats, Integers
-from nonnest.data.arrays import as_matrix, as_weights, check_row_order
+from nonnest.data.arrays import as_matrix, check_row_order
 from nonnest.errors import InputError, as_generator, check_choice, option
 from nonnest.estimation import squares
 from nonnest.estimation.lines import orthonormalised
@@ -43,10 +43,11 @@ class LeastSquares(Model):
         sigma: ArrayLike | None,
         absolute_sigma: bool,
         weights: ArrayLike | None,
+        weight_type: str | None,
     ) -> None:
         self.row_index = check_row_order(y, x, sigma, weights)
         self.y = as_column("y", y)
-        self.weights = as_weights(weights, self.n_rows)
+        self._take_weights(weights, weight_type)
         self.errors_known = sigma is not None and bool(absolute_sigma)
         self.sigma, self._common_sigma = np.ones(self.n_rows), 1.0
         if sigma is not None:

@@ -53,13 +53,14 @@ class LikelihoodModel(Model):
         y: ArrayLike,
         equations: Sequence[Equation],
         weights: ArrayLike | None = None,
+        weight_type: str | None = None,
     ) -> None:
         """An equation with a transform has no regressors, and its name is its parameter's."""
         self.outcomes, self.link = outcomes, family.link
         self.row_index = arrays.check_row_order(y, weights, *[equation.x for equation in equations])
         self.y = arrays.as_codes(y, len(outcomes.sets))
         n_rows = len(self.y)
-        self.weights = arrays.as_weights(weights, n_rows)
+        self._take_weights(weights, weight_type)
         blocks, matrices, self.n_params = [], [], 0
         for (name, x, _, _), transform in zip(equations, family.transforms, strict=True):
             if transform != "identity":

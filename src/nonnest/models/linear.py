@@ -31,8 +31,9 @@ class Linear(LeastSquares):
         The regressors, used as given: no intercept is added.
     sigma
         Each row's known error, or one for all. Without it, the errors' scale is estimated.
-    weights
-        A weight for each row.
+    weights, weight_type
+        A weight for each row, and whether they are "frequency" or "sampling" weights. By default
+        whole numbers are frequencies, and any others sampling weights.
     absolute_sigma
         If False, `sigma` gives only the errors' proportions, and their scale is estimated.
 
@@ -58,8 +59,9 @@ class Linear(LeastSquares):
         weights: ArrayLike | None = None,
         *,
         absolute_sigma: bool = True,
+        weight_type: str | None = None,
     ) -> None:
-        super().__init__(y, x, sigma, absolute_sigma, weights)
+        super().__init__(y, x, sigma, absolute_sigma, weights, weight_type)
         values, names = as_matrix("x", np.empty((self.n_rows, 0)) if x is None else x, self.n_rows)
         if not names:
             raise InputError("The model has nothing to estimate: give at least one regressor.")

@@ -13,11 +13,27 @@ from nonnest.models.likelihood_model import LikelihoodModel
 
 
 class Selection(LikelihoodModel):
-    """A row is selected if x b + e1 > 0, and then ends in war if z c + e2 > 0.
+    """A row is selected if x b + e1 > 0, and then has the outcome 1 if z c + e2 > 0.
 
-    `y` is 0 (status quo: not selected), 1 (capitulation) or 2 (war). The errors are standard
-    normal with correlation rho, the last parameter. The matrices are used as given, and `z` may
-    hold NaN in rows that are not selected.
+    The errors are standard normal with correlation rho, the last parameter.
+
+    Parameters
+    ----------
+    y
+        0 if the row is not selected; otherwise 1 for the outcome 0, and 2 for the outcome 1.
+    x, z
+        Each equation's regressors, used as given. In unselected rows `z` may hold NaN.
+    weights, weight_type
+        A weight for each row, and whether they are "frequency" or "sampling" weights. By default
+        whole numbers are frequencies, and any others sampling weights.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import nonnest
+    >>> data = pd.read_csv("examples/crisis.csv")
+    >>> nonnest.Selection.from_formula("a + r ~ x1 + x2 | z1", data).outcomes.names
+    ('not a', 'a, not r', 'a, r')
     """
 
     title = "Probit with selection"
@@ -26,14 +42,22 @@ class Selection(LikelihoodModel):
         ["status quo", "capitulation", "war"],
         [Move("selection", 0b001, 0b110), Move("outcome", 0b010, 0b100)],
     )
+    # Data and options may use the names above, which are those of the default game.
+    _neutral_outcomes = outcomes.labelled(["not selected", "selected, 0", "selected, 1"])
+    is_named_by_columns = True
     needs = MappingProxyType({1: (1, 2)})
     _family = Family.selection()
 
     def __init__(
-        self, y: ArrayLike, x: ArrayLike, z: ArrayLike, weights: ArrayLike | None = None
+        self,
+        y: ArrayLike,
+        x: ArrayLike,
+        z: ArrayLike,
+        weights: ArrayLike | None = None,
+        weight_type: str | None = None,
     ) -> None:
         equations = [Equation("selection", x), Equation("outcome", z), Equation("rho", None, 0, -1)]
-        super().__init__(self._family, self.outcomes, y, equations, weights)
+        super().__init__(self._family, self._neutral_outcomes, y, equations, weights, weight_type)
 
     def structure(self, fit: Fit | None = None) -> Structure:
         """With rho at zero, it is one probit after another."""

@@ -95,6 +95,8 @@ def _codes_assumed(truth: Outcomes, own: Outcomes, success: int | str | None) ->
     if len(own.leaf_names) != 2:
         return None
     recorded = Outcomes(truth.names, [])
+    if (leaf := truth.leaf_called(success)) is not None and 1 << leaf in truth.sets:
+        success = truth.sets.index(1 << leaf)
     return against_the_rest(recorded, len(truth.sets) - 1 if success is None else success)
 
 
