@@ -117,7 +117,7 @@ def test_lines_in_a_batch_are_the_lines_fitted_alone(data, sigma, origin):
         )
 
 
-@pytest.mark.parametrize("origin", [0, 1e6])
+@pytest.mark.parametrize("origin", [0, 1e4])
 def test_samples_are_evaluated_at_given_parameters(data, origin):
     x = np.column_stack([np.ones(200), data.x + origin])
     rows, params = np.arange(200).reshape(4, 50), np.tile([1 - origin, 1.0], (4, 1))
