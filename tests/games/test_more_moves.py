@@ -76,6 +76,24 @@ def test_each_move_has_its_probability_at_its_node(fit):
     assert_allclose(fit.predict(kind="move"), np.transpose(expected))
 
 
+def test_moves_may_have_a_column_each_or_one_a_node_or_one_a_depth(data, fit):
+    end = data.ending
+    first, reply = (end + 1) // 2, ((end + 1) % 2).where(end > 0)
+    frame = data.assign(first=first, reply=reply, sanction=first == 1, attack=first == 2)
+    frame = frame.assign(defy=reply.where(first == 1), resist=reply.where(first == 2, 0))
+
+    def read(left):
+        return Strategic.from_formula(f"{left} ~ {PARTS}", frame, tree=TREE, link="logit")
+
+    for left in ("sanction + attack + defy + resist", "first + defy + resist", "first + reply"):
+        assert np.array_equal(read(left).y, fit.model.y)
+    with pytest.raises(InputError, match="from 0 to 2"):
+        read("ending + reply")
+    frame["attack"] = first > 0
+    with pytest.raises(InputError, match="'attack' is taken in"):
+        read("sanction + attack + defy + resist")
+
+
 def test_fewer_terms_are_nested(data, fit):
     formula = "ending ~ " + PARTS.replace("d", "1")
     smaller = Strategic.from_formula(formula, data, tree=TREE, link="logit").fit()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Sequence
 from decimal import Decimal
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,14 @@ UNKNOWN = -1
 Order: TypeAlias = Sequence[Hashable]
 
 
+class _Record(NamedTuple):
+    """A move is taken where this column has this value. A node's first is taken where all are 0."""
+
+    move: Move
+    column: str
+    value: int
+
+
 def read_codes(
     columns: Columns,
     outcomes: Outcomes,
@@ -41,8 +49,10 @@ def read_codes(
     names: Order = ()
     if order is not None and all(map(is_numeric, columns.values())) and are_words(order):
         names, order = _checked_order(order, len(outcomes.sets)), None
-    played = {name: _played(name, column, order) for name, column in columns.items()}
-    return _codes_of_sets(_follow_moves(played, outcomes, labels), outcomes), names
+    nodes = _records_of(outcomes, list(columns))
+    most = dict(sorted(record[1:] for node in nodes for record in node))
+    played = {name: _played(name, columns[name], order, most[name]) for name in columns}
+    return _codes_of_sets(_follow_moves(played, nodes, labels), outcomes), names
 
 
 def read_column(
@@ -90,13 +100,18 @@ def describe_moves(outcomes: Outcomes, names: list[str]) -> tuple[str, ...] | No
     """Each outcome in the words of the columns that record the moves, as "works, not full_time"."""
     if len(names) == 1:
         return None
-    moves = list(zip(outcomes.moves, _columns_of(outcomes.moves, names), strict=True))
-    labels = tuple(
-        ", ".join(
-            f"not {name}" if leaves & move.first else name
-            for move, name in moves
-            if leaves in (leaves & move.first, leaves & move.second)
+    words = {}
+    for node in _records_of(outcomes, names):
+        is_numbered = node[-1].value > 1
+        none = (
+            f"{node[0].column} = 0" if is_numbered else ", ".join(f"not {r.column}" for r in node)
         )
+        words[_first_move(node)] = none
+        words |= {
+            r.move.second: f"{r.column} = {r.value}" if is_numbered else r.column for r in node
+        }
+    labels = tuple(
+        ", ".join(word for below, word in words.items() if leaves & below == leaves)
         for leaves in outcomes.sets
     )
     return labels if all(labels) and len({*labels}) == len(labels) else None
@@ -158,60 +173,73 @@ def _checked_order(order: Order, count: int) -> list[Hashable]:
     return listed
 
 
-def _played(name: str, column: Column, order: Order | None) -> np.ndarray:
-    """1 where a column records the second move, 0 the first, UNKNOWN neither."""
+def _played(name: str, column: Column, order: Order | None, most: int) -> Integers:
+    """The number of the move that a column records, from 0 to `most`, or UNKNOWN."""
     if order is None and is_numeric(column):
         values = as_floats(column)
-        is_second, is_missing = values == 1, np.isnan(values)
-        strays = ~((values == 0) | is_second | is_missing)
+        strays = ~np.isnan(values)
+        for number in range(most + 1):
+            strays &= values != number
         if strays.any():
             raise InputError(
-                f"The move {name!r} holds {listing(np.unique(values[strays]))}: "
-                "a move is 0 or 1, or empty if it was not reached."
+                f"The move {name!r} holds {listing(np.unique(values[strays]))}: a move is "
+                f"{'0 or 1' if most == 1 else f'from 0 to {most}'}, or empty if it was not reached."
             )
-        return is_second + np.int8(UNKNOWN) * is_missing
-    return read_column(name, column, ["first move", "second move"], order)[0]
+        return np.where(np.isnan(values), UNKNOWN, values).astype(np.intp)
+    later = [f"move {number + 1}" for number in range(2, most + 1)]
+    return read_column(name, column, ["first move", "second move", *later], order)[0]
 
 
 def _follow_moves(
-    played: dict[str, np.ndarray], outcomes: Outcomes, labels: pd.Index
+    played: dict[str, Integers], nodes: list[list[_Record]], labels: pd.Index
 ) -> np.ndarray:
     """Walk down the tree. Returns the set of leaves at which each row may have ended."""
-    names = list(played)
-    every_leaf = (1 << len(outcomes.leaf_names)) - 1
+    every_leaf = nodes[0][0].move.first | nodes[0][0].move.second
     mask = np.min_scalar_type(every_leaf).type
     possible = np.full(len(labels), every_leaf, dtype=mask)
-    in_play = {name: np.zeros(len(labels), dtype=bool) for name in names}
-    for move, column in zip(outcomes.moves, _columns_of(outcomes.moves, names), strict=True):
-        first, second = mask(move.first), mask(move.second)
-        in_play[column] |= possible & (first | second) != 0
-        reached = possible == first | second
-        # Take away the leaves below the other move. Arithmetic is far quicker than masks here.
-        possible -= second * (reached & (played[column] == 0))
-        possible -= first * (reached & (played[column] == 1))
-    for name in names:
-        impossible = (played[name] == 1) & ~in_play[name]
-        if impossible.any():
+    impossible = {name: values > 0 for name, values in played.items()}
+    for node in nodes:
+        below = mask(node[0].move.first | node[0].move.second)
+        reached = stays = possible == below
+        for move, column, value in node:
+            taken = played[column] == value
+            impossible[column] &= ~taken | (possible & mask(move.second) == 0)
+            possible[reached & taken] = move.second
+            stays = stays & (played[column] == 0)
+        possible[stays] = _first_move(node)
+    for name, rows in impossible.items():
+        if rows.any():
             raise InputError(
-                f"The move {name!r} is taken in {rows_named(impossible, labels)}, where earlier "
+                f"The move {name!r} is taken in {rows_named(rows, labels)}, where earlier "
                 "moves never reach it. Make it empty or 0 there, or check the columns' order."
             )
     return possible
 
 
-def _columns_of(moves: Sequence[Move], names: list[str]) -> list[str]:
-    """The column that records each move: there is one for each node, or one for each depth."""
-    if len(names) == len(moves):
-        return names
-    below = [int(move.first) | int(move.second) for move in moves]
+def _first_move(node: list[_Record]) -> int:
+    """The leaves below a node's first move."""
+    return node[0].move.first - sum(record.move.second for record in node[1:])
+
+
+def _records_of(outcomes: Outcomes, names: list[str]) -> list[list[_Record]]:
+    """How each node's moves are recorded: with a column for each move, node or depth."""
+    nodes = outcomes.nodes
+    if len(names) == len(outcomes.moves):
+        columns = iter(names)
+        return [[_Record(move, next(columns), 1) for move in node] for node in nodes]
+    below = [node[0].first | node[0].second for node in nodes]
     depths = [sum(leaves & other == leaves for other in below) - 1 for leaves in below]
-    if len(names) != max(depths) + 1:
-        counts = " or ".join(map(str, sorted({1, max(depths) + 1, len(moves)})))
+    counts = {1, max(depths, default=0) + 1, len(nodes), len(outcomes.moves)} - {0}
+    if len(names) not in counts:
         raise InputError(
-            f"The left side has {len(names)} columns, but this model takes {counts}: "
-            "the outcome, or one column for each move."
+            f"The left side has {len(names)} columns, but this model takes "
+            f"{' or '.join(map(str, sorted(counts)))}: the outcome, or one column for each move."
         )
-    return [names[depth] for depth in depths]
+    by_node = names if len(names) == len(nodes) else [names[depth] for depth in depths]
+    return [
+        [_Record(move, name, value) for value, move in enumerate(node, 1)]
+        for node, name in zip(nodes, by_node, strict=True)
+    ]
 
 
 def _codes_of_sets(possible: np.ndarray, outcomes: Outcomes) -> Integers:

@@ -61,11 +61,11 @@ def tree_family(link: str, outcomes: Outcomes, errors: str = "agent") -> Hashabl
 def sequential_choices(
     link: str, outcomes: Outcomes, matrices: Sequence[Floats], rows: Sequence[Booleans | None] = ()
 ) -> Structure:
-    """A tree in which the second move at each node is worth one index, whatever follows it."""
-    terms = []
-    for node, (move, matrix) in enumerate(zip(outcomes.moves, matrices, strict=True)):
+    """A tree in which each move but a node's first is worth one index, whatever follows it."""
+    terms, nodes = [], [node for node, moves in enumerate(outcomes.nodes) for _ in moves]
+    for k, (node, move, matrix) in enumerate(zip(nodes, outcomes.moves, matrices, strict=True)):
         leaves = [leaf for leaf in range(move.second.bit_length()) if move.second >> leaf & 1]
         terms.append(
-            Term(matrix, {(node, leaf): 1.0 for leaf in leaves}, True, rows[node] if rows else None)
+            Term(matrix, {(node, leaf): 1.0 for leaf in leaves}, True, rows[k] if rows else None)
         )
     return Structure(tree_family(link, outcomes), terms)
