@@ -14,7 +14,6 @@ import pandas as pd
 
 import nonnest
 from nonnest.cli.main import main
-from nonnest.data.files.readers import read_table
 from timing import Case
 
 CRISIS = Path(__file__).parents[1] / "examples" / "crisis.csv"
@@ -38,7 +37,7 @@ def cases(quick: bool) -> Iterator[Case]:
         pd.read_csv(CRISIS, dtype=str).take(rows).to_csv(path, index=False)
         yield Case(
             f"read 9 of 12 columns of a CSV, {n_rows:,} rows",
-            lambda: read_table(path, ["a", "r", "x1", "x2", "x3", "d", "z1", "g", "war"]),
+            lambda: nonnest.read(path, ["a", "r", "x1", "x2", "x3", "d", "z1", "g", "war"]),
             lambda: pd.read_csv(path),
             "pandas.read_csv",
         )

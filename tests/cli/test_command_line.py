@@ -16,7 +16,6 @@ from pandas.testing import assert_series_equal
 import cases
 import nonnest
 from nonnest._core import VARIANT
-from nonnest.cli.main import main
 from nonnest.kinds import KINDS
 from nonnest.models.base import Option
 
@@ -36,30 +35,6 @@ WRITERS = {
 @pytest.fixture
 def data():
     return pd.read_csv(CRISIS)
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """Runs a command on a path or a frame, checks its status, and returns what it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, file, *arguments, status=0):
-        if isinstance(file, pd.DataFrame):
-            file.to_csv("data.csv", index=False)
-            file = "data.csv"
-        try:
-            actual = main([command, str(file), *arguments])
-        except SystemExit as stop:
-            actual = stop.code
-        out, err = capsys.readouterr()
-        assert actual == status, err
-        if status:
-            assert (out, err.count("\n")) == ("", 1)
-            return err
-        assert err == ""
-        return json.loads(out) if arguments[-1] == "--json" else out
-
-    return run
 
 
 def column(model, key):

@@ -8,8 +8,9 @@ import pandas as pd
 
 from nonnest.cli.fitting import READING, about, bind_to_common_rows, read_data
 from nonnest.cli.flags import as_flag, as_model_flag
-from nonnest.data.files.cells import tidy
-from nonnest.data.frames import listing
+from nonnest.data.columns import listing
+from nonnest.data.files.cells import Reading, tidy
+from nonnest.data.files.readers import encoding_note
 from nonnest.data.syntax import left_factors
 from nonnest.errors import InputError, check_count, check_share, option_spelling
 from nonnest.inference.bootstrap import Bootstrap
@@ -22,6 +23,7 @@ class Analysis:
     """The fitted models, and what became of the file's rows."""
 
     file: str
+    encoding: str | None
     n_read: int
     n_used: int
     missing: dict[str, int]
@@ -39,18 +41,19 @@ class Analysis:
 
     def describe_rows(self) -> str:
         counts = f"{self.n_read:,} rows read, {self.n_used:,} used, {self.n_dropped:,} dropped"
-        if not self.n_dropped:
-            return f"{counts}."
-        causes = ", ".join(f"{name}: {count:,}" for name, count in self.missing.items())
-        return f"{counts} as incomplete (missing {causes})."
+        if self.n_dropped:
+            causes = ", ".join(f"{name}: {count:,}" for name, count in self.missing.items())
+            counts += f" as incomplete (missing {causes})"
+        return f"{counts}. {encoding_note(self.encoding)}" if self.encoding else f"{counts}."
 
 
 def analyse(args: argparse.Namespace, outlines: Mapping[str, Outline]) -> Analysis:
     _check_options(args)
     option_spelling.set(as_model_flag)
     named = [name for name in (args.weights, args.cluster) if name is not None]
-    reading = {name: getattr(args, name) for name in READING}
-    data = read_data(args.file, list(outlines.values()), named, **reading)
+    reading = Reading(**{name: getattr(args, name) for name in READING})
+    data = read_data(args.file, list(outlines.values()), args.weights, args.cluster, reading)
+    encoding = data.attrs.pop("encoding", None)
     for order in args.order:
         outlines = _with_order(outlines, order, data)
     models, rows = bind_to_common_rows(outlines, data, args.weights, named)
@@ -68,7 +71,9 @@ def analyse(args: argparse.Namespace, outlines: Mapping[str, Outline]) -> Analys
     option_spelling.set(as_flag)
     regressors = [name for outline in outlines.values() for name in outline.variables]
     missing = _causes(data, rows, list(dict.fromkeys(regressors + named)))
-    return Analysis(args.file, len(data), len(rows), missing, list(models), fits, bootstraps)
+    return Analysis(
+        args.file, encoding, len(data), len(rows), missing, list(models), fits, bootstraps
+    )
 
 
 def _check_options(args: argparse.Namespace) -> None:

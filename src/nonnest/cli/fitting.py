@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pandas as pd
 
-from nonnest.data.files import cells
+from nonnest.data.columns import kind_of, listing
+from nonnest.data.files.cells import Reading, fold
 from nonnest.data.files.readers import read_table
+from nonnest.data.frames import check_text
 from nonnest.data.safe_formula import check_formula, factors_of
-from nonnest.errors import InputError, check_choice
+from nonnest.data.syntax import names_in
+from nonnest.errors import InputError
 from nonnest.models.base import Model
 from nonnest.outline import Outline
 
-READING = ("missing", "keep", "sheet", "decimal", "encoding")
+READING = ("missing", "keep", "numbers", "sheet", "decimal", "encoding")
 
 
 def columns_of(outline: Outline, known: Sequence[str] | None = None) -> list[str]:
@@ -28,16 +32,39 @@ def _formulas(outline: Outline) -> list[str]:
 def read_data(
     file: str,
     outlines: Sequence[Outline],
-    others: Sequence[str],
-    missing: Sequence[object] = (),
-    keep: Sequence[object] = (),
-    **options: str | None,
+    weights: str | None,
+    cluster: str | None,
+    reading: Reading,
 ) -> pd.DataFrame:
-    """The columns that the models use, and `others`. The options are those in READING."""
+    """The columns that the models use. Clusters and columns inside C() are read as written."""
     columns = [name for outline in outlines for name in columns_of(outline)]
-    check_choice("decimal", options.get("decimal"), (".", ",", None))
-    gaps = (cells.MISSING | {*map(str, missing)}) - {*map(str, keep)}
-    return read_table(file, list(dict.fromkeys([*columns, *others])), missing=gaps, **options)
+    formulas = [text for outline in outlines for text in _formulas(outline)]
+    in_formulas = {name for text in formulas for name in check_formula(text)}
+    quantities = _outside_c(formulas) + [
+        n for n in [*columns, weights] if n and n not in in_formulas
+    ]
+    wanted = [name for name in dict.fromkeys([*columns, weights, cluster]) if name is not None]
+    return read_table(file, replace(reading, columns=wanted, quantities=quantities))
+
+
+def _outside_c(formulas: Sequence[str]) -> list[str]:
+    used = [names_in(factor) for text in formulas for factor in factors_of(text)]
+    return [name for names in used for name in names.values if name not in names.categories]
+
+
+def _as_category(name: str, text: pd.Series) -> pd.Series:
+    """Refuses typing errors: words among numbers, or "North" beside "north."."""
+    column = text.astype("category")
+    check_text(name, column, column.index)
+    spellings: dict[str, str] = {}
+    for label in column.cat.categories:
+        key = " ".join(fold(str(label)).rstrip(".").split())
+        if len(key) > 2 and spellings.setdefault(key, label) != label:
+            raise InputError(
+                f"Column {name!r} holds both {listing([spellings[key], label])}. "
+                f"Spell them alike; or write C({name}) if they differ."
+            )
+    return column
 
 
 def bind_to_common_rows(
@@ -45,8 +72,9 @@ def bind_to_common_rows(
 ) -> tuple[dict[str, Model], pd.DataFrame]:
     """The models of the rows that all of them can use and that hold `needed`, and those rows."""
     for outline in outlines.values():  # An order vouches for the labels of an outcome.
-        formulas = outline.all_parts if outline.order else _formulas(outline)
-        cells.settle_labels(data, [factor for text in formulas for factor in factors_of(text)])
+        for name in _outside_c(outline.all_parts if outline.order else _formulas(outline)):
+            if data[name].dtype != "category" and kind_of(data[name].values) == "O":
+                data[name] = _as_category(name, data[name])
     # Every row needs a model's first equation. Only the model knows which need the others.
     firsts = [name for each in outlines.values() for name in check_formula(each.all_parts[0])]
     gaps = {name: data[name].isna().sum() for name in [*firsts, *needed] if data[name].hasnans}

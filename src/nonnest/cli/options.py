@@ -72,7 +72,7 @@ def outlines_of(args: argparse.Namespace) -> dict[str, Outline]:
 
 def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "file", metavar="FILE", help="CSV, TSV, .dta, .xlsx, .parquet, .rds or .rda"
+        "file", metavar="FILE", help="text, Stata, SPSS, SAS, R, Parquet or a workbook"
     )
     _add_models(parser)
     _add_estimation(parser)
@@ -144,11 +144,13 @@ def _add_estimation(parser: argparse.ArgumentParser) -> None:
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading the file").add_argument
-    add("--sheet", metavar="NAME", help="a workbook's sheet, or an object in .rda")
+    add("--sheet", metavar="NAME", help="a workbook's sheet, an object in .rda or a file in .zip")
     for flag, text in (
-        ("--missing", "a further spelling of a missing value, such as -99; repeatable"),
+        ("--missing", "a further code or label for a missing value, such as -99; repeatable"),
         ("--keep", "a usual spelling of missing, such as NA, that is a label here; repeatable"),
     ):
         add(flag, action="append", default=[], metavar="TEXT", help=text)
+    forced = "read it as numbers, in spite of value labels or a type of text; repeatable"
+    add("--numbers", action="append", default=[], metavar="COLUMN", help=forced)
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , if ambiguous")
     add("--encoding", metavar="NAME", help="a text file's code page, such as cp1251")

@@ -47,7 +47,7 @@ def write_results(
         write_text(path, contents[path])
     if "-" not in contents:
         print("\n\n".join(_paragraphs(analysis, comparison, args.alpha)))
-    elif args.csv == "-" and analysis.n_dropped:
+    elif args.csv == "-" and (analysis.n_dropped or analysis.encoding):
         print(analysis.describe_rows(), file=sys.stderr)
 
 
@@ -88,9 +88,10 @@ def _paragraphs(analysis: Analysis, comparison: Comparison | None, alpha: float)
 
 
 def _record(analysis: Analysis, comparison: Comparison | None, alpha: float) -> dict[str, object]:
-    record = {
+    record: dict[str, object] = {
         "version": __version__,
         "file": analysis.file,
+        "encoding": analysis.encoding,
         "rows": {
             "read": analysis.n_read,
             "used": analysis.n_used,

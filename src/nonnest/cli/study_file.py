@@ -1,6 +1,7 @@
 """A study file, read into the arguments of `power`. It is data, and can run no code."""
 
 import tomllib
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 from nonnest.cli.destinations import check_paths
 from nonnest.cli.fitting import READING, about, bind_to_common_rows, columns_of, read_data
 from nonnest.cli.options import options_of
+from nonnest.data.files.cells import Reading
+from nonnest.data.files.readers import encoding_note
 from nonnest.errors import InputError, check_choice, suggestion
 from nonnest.inference.fit import Fit
 from nonnest.kinds import KINDS
@@ -29,7 +32,7 @@ _STUDY: dict[str, tuple[type, ...]] = {
     "seed": (int,),
     **dict.fromkeys(("replications", "alpha", "target_se"), _NUMBER),
     **dict.fromkeys(("sheet", "decimal", "encoding"), (str,)),
-    **dict.fromkeys(("missing", "keep"), (list,)),
+    **dict.fromkeys(("missing", "keep", "numbers"), (list,)),
     **dict.fromkeys(("data", "weights", "alternative", "correction"), (str,)),
     **dict.fromkeys(("fit_truth", "matched", "search"), (bool,)),
 }
@@ -76,7 +79,9 @@ def read_study(path: str, outputs: Sequence[str | None] = ()) -> Callable[..., S
         if "data" in study:
             file, named = str(Path(path).parent / study.pop("data")), [weights] if weights else []
             check_paths(outputs, None, [file])
-            data = read_data(file, list(outlines.values()), named, **reading)
+            data = read_data(file, list(outlines.values()), weights, None, Reading(**reading))
+            if "encoding" in data.attrs:
+                warnings.warn(encoding_note(data.attrs.pop("encoding")), stacklevel=1)
             bound, rows = bind_to_common_rows(outlines, data, weights, named)
             models |= {key: model.fit(**outlines[key].fit_options) for key, model in bound.items()}
             if "[truth]" not in bound:

@@ -10,8 +10,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from nonnest.data.files.cells import MISSING
-from nonnest.data.files.readers import read_table
+from nonnest.data.files.readers import read as read_table
 from nonnest.errors import InputError
 
 CRISIS = pd.read_csv(Path(__file__).parents[3] / "examples" / "crisis.csv")[:40]
@@ -43,7 +42,10 @@ SAVED = {
     "plain": TEXT,
     "bom": TEXT.encode("utf-8-sig"),
     "utf-16": DATA.to_csv(index=False, sep="\t").encode("utf-16"),
-    "windows": TEXT.replace("\n", "\r\n").encode("cp1252"),
+    "windows": TEXT.replace("\n", "\r\n"),
+    "spaces": DATA.to_csv(index=False, sep=" ", na_rep="NA"),
+    "row names": DATA.to_csv(sep="\t", index_label=False),
+    "aligned": DATA.assign(g='"' + DATA.g + '"').to_string(index=False, float_format=str),
     "old mac": TEXT.replace("\n", "\r"),
     "one decomposed accent": TEXT.replace("ü", unicodedata.normalize("NFD", "ü"), 1),
     "semicolons": DATA.to_csv(index=False, sep=";"),
@@ -77,13 +79,13 @@ def test_rows_keep_the_files_numbers_and_only_blank_ones_vanish(read):
 @pytest.mark.parametrize(
     ("text", "options", "expected"),
     [
-        ("x;z\n1.500;0,5\n12;1", {}, [1500, 12]),
-        ('x,z\n"1,500",0.5\n12,1', {}, [1500, 12]),
+        ("x;z\n1.500;0,5\n12;1", {"decimal": ","}, [1500, 12]),
+        ('x,z\n"1,500",1\n0.5,1', {}, [1500, 0.5]),
         ("x;z\n1,500;1\n12;1", {}, [1.5, 12]),
         ("x;z\n1.500;1\n12;1", {"decimal": "."}, [1.5, 12]),
         ("x;z\n1 500,5;1\n1'200;1", {}, [1500.5, 1200]),
         ("x,z\nTRUE,1\n,1\n false ,1", {}, [1, np.nan, 0]),
-        ("x,z\n-99,1\n.a,1\n3,1", {"missing": MISSING | {"-99"}}, [np.nan, np.nan, 3]),
+        ("x,z\n-99,1\n.a,1\n3,1", {"missing": [-99]}, [np.nan, np.nan, 3]),
         pytest.param(
             "x,z\n0.000000000000000000012345,1",
             {},
@@ -102,7 +104,7 @@ def test_numbers(read, text, options, expected):
 def test_labels_that_look_missing(read):
     text = "y,g\n1,None\n0,NA"
     assert read(text, ["y", "g"]).g.isna().tolist() == [False, True]
-    assert read(text, ["y", "g"], missing=MISSING - {"NA"}).g.tolist() == ["None", "NA"]
+    assert read(text, ["y", "g"], keep="NA").g.tolist() == ["None", "NA"]
 
 
 @pytest.mark.parametrize(
@@ -114,9 +116,10 @@ def test_labels_that_look_missing(read):
         ("y,x,x\n1,2,3", "2 columns named 'x'"),
         ("y,g,x\n1,a,2\n1,a,b,2\n0,a,3", "Row 3 has 4 fields"),
         ("y,g,x,z\n1,a,2,1\n1,2,1\n0,a,3,1", "Row 3 has 3 fields"),
-        ('y\tx\n"1"\t1\t2\n"2"\t0\t3', "Row 2 has 3 fields"),
-        ("y;x\n1;1.500\n0;12", "--decimal"),
-        ("y\tx\n1\t1,500\n0\t12", "--decimal"),
+        ("y,x\n1,1,2\n2,0,3", "Row 2 has 3 fields"),
+        ("y;x\n1;1.500\n0;12", "decimal="),
+        ("y,x\n1,1.500\n0,12", "decimal="),
+        ("y\tx\n1\t1,500\n0\t12", "decimal="),
         ("id,y,x\na,1,2\nb,3,4\nTotal,4,6", "'Total'"),
         ('y,x\n1,"2\n0,3', "Cannot read"),
         (bytes(range(32)) * 9, "does not look like text"),
@@ -124,7 +127,7 @@ def test_labels_that_look_missing(read):
 )
 def test_damaged_or_ambiguous_text_is_refused(read, content, message):
     with pytest.raises(InputError, match=message):
-        read(content, ["y", "x"])
+        read(content, ["y", "x"], numbers="x")
 
 
 @pytest.mark.parametrize("suffix", ["dta", "xlsx", "parquet", "rds", "rda"])
@@ -163,7 +166,7 @@ def test_one_of_several_r_objects_must_be_chosen(tmp_path):
 
     path, frame = tmp_path / "all.RData", DATA.astype({"g": "category"})
     rdata.write_rda(path, {"old": frame[:5], "new": frame, "n": np.arange(3.0)})
-    with pytest.raises(InputError, match="--sheet"):
+    with pytest.raises(InputError, match="sheet="):
         read_table(path, WANTED)
     assert_is_the_sample(read_table(path, WANTED, sheet="new"))
 
@@ -213,7 +216,7 @@ def test_statas_labels_may_repeat_and_one_or_two_is_no_order(tmp_path):
     assert (frame.survey.cat.ordered, frame.dummy.cat.ordered) == (False, True)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_file_of_several_chunks(read, encoding):
     rows = [f'{number},"a,\r\nb",{number % 7}' for number in range(40_000)]
     rows[-1] = "39999,süd,1"

@@ -1,25 +1,27 @@
-"""What the text in a file's cells means: a number, a truth value, a label or nothing."""
+"""What the text in a file's cells means: a number, a truth value, a date, a label or nothing."""
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
-from typing import Any
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from nonnest.data.frames import check_text, listing
-from nonnest.data.syntax import names_in
-from nonnest.errors import InputError
+from nonnest.errors import InputError, option
 
 # As R, Stata, SAS, SQL, Python and spreadsheets write it. "None" is too often a real label.
 MISSING = frozenset(
     ["", ".", "..", "NA", "N/A", "n/a", "n.a.", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"]
     + [f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"]
 )
+# No identifier is a negative fraction, or has six decimals.
+MEASUREMENT = re.compile(r"-\d*[.,]\d+|\d*[.,]\d{6,}")
 
 _PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 _TRUTH = {"true": True, "false": False}
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 _NUMBER = {
     mark: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -31,106 +33,127 @@ _NUMBER = {
 _AS_PYTHON = {mark: str.maketrans(mark, ".", f"{group} '\u2019") for mark, group in (".,", ",.")}
 
 
+@dataclass(frozen=True)
+class Reading:
+    """The options of `read`. `quantities` are columns known to be no identifiers."""
+
+    columns: Sequence[str] = ()
+    sheet: str | None = None
+    missing: Collection[object] = ()
+    keep: Collection[str] = ()
+    numbers: Collection[str] = ()
+    decimal: str | None = None
+    encoding: str | None = None
+    quantities: Collection[str] = ()
+
+    @property
+    def gaps(self) -> set[str]:
+        """The spellings of a missing value, where the file has no way to declare one."""
+        return {*MISSING, *map(tidy, self.missing)} - {*self.keep}
+
+    def is_quantity(self, name: str) -> bool:
+        return name in self.quantities or name in self.numbers
+
+    def without_codes(self, column: pd.Series) -> pd.Series:
+        """A column without the numbers that stand for a missing value."""
+        words = [tidy(word) for word in self.missing]
+        if not words or column.dtype.kind not in "iuf":
+            return column
+        codes = [number(word, self.decimal or decimal_mark([word]) or ".") for word in words]
+        is_code = column.isin([code for code in codes if code is not None])
+        return exact(column.convert_dtypes().mask(is_code)) if is_code.any() else column
+
+
 def tidy(cell: object) -> str:
     """A cell's text without padding, and with its accents in one form."""
+    if isinstance(cell, float) and cell.is_integer():
+        return f"{cell:.0f}"
     return unicodedata.normalize("NFC", str(cell).strip(_PADDING))
 
 
 def fold(text: str) -> str:
     """Text without the differences of case and width."""
-    return unicodedata.normalize("NFKC", text).casefold()
+    return unicodedata.normalize("NFKC", text).casefold().replace("\N{MINUS SIGN}", "-")
 
 
-def decimal_marks(texts: Iterable[str]) -> set[str]:
-    """The marks that some text needs in order to be a number: "0,5" needs one, "1,500" none."""
-    return {
-        mark
-        for text in texts
-        for mark, other in (".,", ",.")
-        if mark in text and _NUMBER[mark].fullmatch(text) and not _NUMBER[other].fullmatch(text)
-    }
+def number(text: str, mark: str) -> int | float | None:
+    """The number that `text` spells with this decimal mark, if it spells one."""
+    text = text if text.isascii() else fold(text)
+    if not _NUMBER[mark].fullmatch(text):
+        return None
+    plain = text.translate(_AS_PYTHON[mark])
+    return int(plain) if plain.lstrip("+-").isdigit() and len(plain) < 300 else float(plain)
 
 
-def interpret(
-    name: str, column: pd.Series, missing: Collection[str], decimal: str | None
-) -> pd.Series:
-    """A column as numbers or truth values if all its cells are, and otherwise as tidy text.
-
-    `decimal` is the file's decimal mark, if that is known.
-    """
-    if column.dtype.kind != "O":
-        numbers = [float(word) for word in missing if _NUMBER["."].fullmatch(word)]
-        return column.mask(column.isin(numbers)) if numbers else column
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        levels = column.cat.categories
-        return column.cat.remove_categories([level for level in levels if tidy(level) in missing])
-    positions, distinct = pd.factorize(column)
-    texts = [tidy(cell) for cell in distinct]
-    present = {
-        text: cell for text, cell in zip(texts, distinct, strict=True) if text not in missing
-    }
-    meanings = _meanings(name, present, decimal)
-    values = pd.Series([*(meanings.get(text, np.nan) for text in texts), np.nan], dtype=object)
-    return values.infer_objects().take(positions).set_axis(column.index)
+def is_number(text: str) -> bool:
+    return number(text, ".") is not None or number(text, ",") is not None
 
 
-def settle_labels(data: pd.DataFrame, factors: Iterable[Any]) -> None:
-    """Turn the text that `factors` use without C() into categories, refusing typing errors."""
-    used = [names_in(factor) for factor in factors]
-    bare = [name for names in used for name in names.values if name not in names.categories]
-    for name in dict.fromkeys(bare):
-        if name in data and data[name].dtype.kind == "O" and data[name].dtype != "category":
-            data[name] = data[name].astype("category")
-            check_text(name, data[name], data.index)
-            _check_spellings(name, data[name])
-
-
-def _check_spellings(name: str, column: pd.Series) -> None:
-    """Refuse labels such as "North" and "north.", which would be two categories."""
-    spellings: dict[str, str] = {}
-    for label in column.dropna().unique():
-        key = " ".join(fold(str(label)).rstrip(".").split())
-        if len(key) > 2 and spellings.setdefault(key, label) != label:
-            raise InputError(
-                f"Column {name!r} holds both {listing([spellings[key], label])}. "
-                f"Spell them alike; or write C({name}) if they differ."
-            )
-
-
-def _meanings(name: str, cells: dict[str, object], decimal: str | None) -> dict[str, object]:
-    if all(text.lower() in _TRUTH for text in cells):
-        return {text: _TRUTH[text.lower()] for text in cells}
-    spelt = {text: _as_typed(text) for text, cell in cells.items() if isinstance(cell, str)}
-    mark = decimal or _column_mark(name, spelt.values())
-    # A workbook's own numbers have a point, whatever mark was typed in its text cells.
-    numbers = {
-        text: _number(spelt[text], mark) if text in spelt else _number(text, ".") for text in cells
-    }
-    if None not in numbers.values():
-        return dict(numbers)
-    # The column stays text. If it holds numbers too, a formula refuses it and names the rest.
-    return {
-        text: text if number is None or mark == "." else f"{number:.15g}"
-        for text, number in numbers.items()
-    }
-
-
-def _as_typed(text: str) -> str:
-    return text if text.isascii() else fold(text).replace("\N{MINUS SIGN}", "-")
-
-
-def _number(text: str, mark: str) -> float | None:
-    return float(text.translate(_AS_PYTHON[mark])) if _NUMBER[mark].fullmatch(text) else None
-
-
-def _column_mark(name: str, texts: Collection[str]) -> str:
-    marks = decimal_marks(texts)
-    if marks:
-        return "," if marks == {","} else "."
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The first mark that a text needs in order to be a number: "0,5" needs one, "1,500" none."""
     for text in texts:
-        if _number(text, ".") != _number(text, ","):
-            raise InputError(
-                f"In column {name!r}, the mark in {text!r} may be for decimals or for thousands: "
-                "give --decimal . or --decimal ,"
-            )
-    return "."
+        if "." in text or "," in text:
+            marks = [mark for mark in ".," if number(text, mark) is not None]
+            if len(marks) == 1:
+                return marks[0]
+    return None
+
+
+def exact(column: pd.Series) -> pd.Series:
+    """Nullable numbers as NumPy's, unless floats would merge whole numbers."""
+    if not column.hasnans:
+        return column.astype(column.dtype.numpy_dtype)
+    is_long = column.dtype.kind in "iu" and (column.abs() > 2**53).any()
+    return column if is_long else column.astype(np.float64)
+
+
+def interpret(name: str, column: pd.Series, reading: Reading, usual: str = "") -> pd.Series:
+    """A column as numbers, truth values or dates if all its cells are, or else as tidy text.
+
+    `usual` is the decimal mark to assume if the column's own cells allow both.
+    """
+    if column.dtype.kind == "O":
+        positions, distinct = pd.factorize(column)
+        texts, gaps = [tidy(cell) for cell in distinct], reading.gaps
+        cells = {text: cell for text, cell in zip(texts, distinct, strict=True) if text not in gaps}
+        meanings = _meanings(name, cells, reading, usual).set_axis(list(cells))
+        values = meanings.reindex(texts).array.take(positions, allow_fill=True)
+        column = pd.Series(values, column.index, values.dtype)
+        column = exact(column) if column.dtype in ("Int64", "UInt64") else column
+    return reading.without_codes(column).rename(name)
+
+
+def _meanings(name: str, cells: dict[str, object], reading: Reading, usual: str) -> pd.Series:
+    as_written = pd.Series(list(cells), dtype=object)
+    if cells and all(text.lower() in _TRUTH for text in cells):
+        return pd.Series([_TRUTH[text.lower()] for text in cells])
+    if cells and all(map(_DATE.fullmatch, cells)):
+        dates = pd.to_datetime(as_written, format="ISO8601", errors="coerce")
+        return as_written if dates.hasnans else dates
+    # A workbook's own numbers have a point, whatever mark was typed in its text cells.
+    typed = dict.fromkeys(text for text, cell in cells.items() if isinstance(cell, str))
+    mark = reading.decimal or decimal_mark(typed)
+    numbers = [number(text, (mark or usual or ".") if text in typed else ".") for text in cells]
+    is_quantity = reading.is_quantity(name) or any(map(MEASUREMENT.fullmatch, cells))
+    if None in numbers:
+        if not is_quantity or 2 * numbers.count(None) > len(numbers):
+            return as_written
+        # The numbers are spelt plainly, so that a formula names the other cells as it refuses.
+        return as_written.where([value is None for value in numbers], list(map(str, numbers)))
+    marked = [] if mark else [text for text in typed if "." in text or "," in text]
+    # Beside 592, even a comma-separated file's 1.839 may be a whole number.
+    is_plain = usual == "," or (usual == "." and len(marked) == len(cells))
+    if marked and not (is_plain and all(usual in text for text in marked)):
+        doubt = (
+            f"In column {name!r}, the mark in {marked[0]!r} may be for decimals or for thousands: "
+            f"give {option('decimal', '.')} or {option('decimal', ',')}"
+        )
+        if reading.is_quantity(name) or (reading.columns and not reading.quantities):
+            raise InputError(doubt)
+        if not reading.columns:  # It must not block the file, since it may never be used.
+            warnings.warn(f"{doubt} (until then it is text).", stacklevel=2)
+        return as_written
+    values = pd.Series(pd.array(numbers) if {*map(type, numbers)} == {int} else numbers)
+    values = values if values.dtype.kind in "iu" else values.astype(np.float64)
+    is_padded = any(text[0] == "0" and text[1:2].isdigit() for text in cells if text)
+    return values if is_quantity or (values.is_unique and not is_padded) else as_written

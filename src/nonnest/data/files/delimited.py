@@ -1,153 +1,149 @@
-"""CSV and TSV files. The first rows show the layout; pandas then reads the wanted columns."""
+"""Text with separators. The first rows show the layout; pandas then reads the wanted columns."""
 
 import csv
 import io
+import re
 import warnings
-from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
-from typing import TextIO
+from typing import BinaryIO
 
 import chardet
 import pandas as pd
 
-from nonnest.data.files import cells
-from nonnest.data.files import header as grid
-from nonnest.errors import InputError
+from nonnest.data.files import cells, header
+from nonnest.data.files.cells import Reading
+from nonnest.data.files.header import Header
+from nonnest.errors import InputError, option
 
-SEPARATORS = ",;\t|"
-# A table has too few words to tell the one-byte code pages apart, so only the Western one is here.
-ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp932", "cp949", "gb18030"),
-)
-_TAIL_ROWS = 2000
+_USUAL_MARKS = {",": ".", ";": ","}
 
 
-class _Body(io.TextIOBase):
-    """Hands pandas the text in chunks, and takes from each, in passing, what the checks need."""
-
-    def __init__(self, text: TextIO, separator: str) -> None:
-        self._text, self._separator = text, separator
-        self._contents = bytes(set(range(256)) - set(f'{separator}"\n'.encode()))
-        self._skeleton: list[bytes] = []
-        self._tail: deque[str] = deque(maxlen=2)
-
-    def read(self, size: int | None = -1, /) -> str:
-        chunk = self._text.read(size or -1)
-        if len(chunk) != size:  # the end of the file
-            chunk = chunk.rstrip("\n\x1a\0")
-        if chunk:
-            self._skeleton.append(chunk.encode().translate(None, self._contents))
-            self._tail.append(chunk)
-        return chunk.replace("\0", " ")  # pandas would end the cell there
-
-    def is_rectangle(self, width: int) -> bool:
-        """Whether every row had `width` fields, which pandas does not check for chosen columns."""
-        skeleton = b"".join([*self._skeleton, b"\n"])
-        if b'"' in skeleton:
-            skeleton = b"".join(skeleton.replace(b'""', b"").split(b'"')[::2])
-        row = self._separator.encode() * (width - 1) + b"\n"
-        return skeleton == row * (len(skeleton) // len(row))
-
-    def last_rows(self) -> list[list[str]]:
-        lines = "".join(self._tail).replace('"', "").split("\n")[1:]
-        rows = (line.split(self._separator) for line in lines[-_TAIL_ROWS:])
-        return [row for row in rows if any(row[1:])]
-
-
-def read_delimited(
-    raw: bytes,
-    wanted: Sequence[str],
-    missing: Collection[str],
-    decimal: str | None,
-    encoding: str | None,
-) -> tuple[pd.DataFrame, str | None]:
-    """The wanted columns, indexed by row number, and the decimal mark if the file shows one."""
-    encoding = encoding or _detect_encoding(raw)
-    # The default limit on a field is 128 kB, which one line exceeds under the wrong separator.
-    csv.field_size_limit(2**31 - 1)
-    lines = list(islice(_open(raw, encoding), 2 * grid.HEAD_ROWS))
-    heads = {separator: list(_rows(lines, separator)) for separator in SEPARATORS}
-    headers = {separator: grid.find_header(head, wanted) for separator, head in heads.items()}
-    separator = max(headers, key=lambda candidate: headers[candidate].merit)
-    header = headers[separator]
-    decimal = decimal or _decimal_mark(heads[separator][header.row + 1 :])
-
-    text = _open(raw, encoding)
-    for _title in islice(_rows(text, separator), header.row):
-        pass
-    body = _Body(text, separator)
-    frame = _parse(body, separator, header.positions(), missing, decimal)
-    if not body.is_rectangle(len(header.names)) or _may_hold_notes(frame, header):
-        rows = islice(_rows(_open(raw, encoding), separator), header.row + 1, None)
-        frame = frame.take(grid.data_rows(islice(rows, len(frame)), header))
-    grid.check_last_row(body.last_rows())
-    return frame.set_axis(frame.index + header.row + 2), decimal
-
-
-def _detect_encoding(raw: bytes) -> str:
-    if not raw:
-        raise InputError("The file is empty.")
-    encoding = chardet.detect(raw, max_bytes=len(raw), include_encodings=ENCODINGS)["encoding"]
-    if encoding is None:
-        raise InputError(
-            "This does not look like text: it holds control characters. End the name with its "
-            "format (.dta, .xlsx, .parquet, .rds), or give --encoding if it is text."
-        )
-    return encoding
-
-
-def _open(raw: bytes, encoding: str) -> TextIO:
-    try:
-        return io.TextIOWrapper(io.BytesIO(raw), encoding)
-    except LookupError:
-        raise InputError(f"--encoding must name a code page, not {encoding!r}.") from None
-
-
-def _rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _decimal_mark(sample: list[list[str]]) -> str | None:
-    marks = cells.decimal_marks(cell.strip() for row in sample for cell in row)
-    return marks.pop() if len(marks) == 1 else None
-
-
-def _parse(
-    body: _Body,
-    separator: str,
-    positions: dict[str, int],
-    missing: Collection[str],
-    decimal: str | None,
-) -> pd.DataFrame:
-    used = sorted(set(positions.values()))
-    # After semicolons 1.500 may be a whole number, so with no other sign it is left as text.
-    mark = decimal or ("," if separator == ";" else ".")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+def read_delimited(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFrame:
+    content, encoding = _as_utf8(stream.read(), reading.encoding)
+    separator, found, head, content = _layout(content, reading)
+    names = found.columns()
+    samples = {at: [row[at].strip() for row in head if row[at:]] for at in names}
+    marks = {at: cells.decimal_mark(samples[at]) for at in names}
+    # Only a column that is in use as a number may say what the marks in the others mean.
+    shown = {marks[at] for at in names if marks[at] and reading.is_quantity(names[at])}
+    if len(shown) == 1 and not reading.decimal:
+        reading = replace(reading, decimal=shown.pop())
+    # pandas converts the columns that are beyond doubt. The others stay as written, for now.
+    plain = [
+        at for at in names if _is_plain(samples[at], reading.is_quantity(names[at]), separator)
+    ]
+    mark = reading.decimal or next(filter(None, map(marks.get, plain)), ".")
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         frame = pd.read_csv(
-            body,
+            io.BytesIO(content),
             sep=separator,
-            usecols=used,
+            header=0,
+            names=range(len(found.names)),
+            usecols=list(names),
             index_col=False,
             skip_blank_lines=False,
             skipinitialspace=True,
             keep_default_na=False,
-            na_values=list(missing),
+            na_values=list(cells.MISSING - {*reading.keep}),
             decimal="." if mark == separator else mark,
-            dtype=object if mark == separator else None,
+            dtype={at: object for at in names if at not in plain or mark == separator},
         )
-    columns = {name: frame.iloc[:, used.index(place)] for name, place in positions.items()}
-    return pd.DataFrame(columns, copy=False)
+    # A row may be a note if it has nothing but text in its first cell.
+    first = next(at for at, name in enumerate(found.names) if name)
+    telling = frame[[at for at in names if at > first or frame[at].dtype.kind != "O"]]
+    has_notes = all(telling[at].hasnans for at in telling) and telling.isna().all(axis=1).any()
+    if has_notes or not _is_rectangle(content, separator, len(found.names)):
+        rows = islice(_rows(content, separator), 1, len(frame) + 1)
+        frame = frame.take(header.data_rows(_with_sound_quotes(rows, separator, found), found))
+    frame.index += found.row + 2
+    usual = _USUAL_MARKS.get(separator, "")
+    table = header.join(cells.interpret(names[at], frame[at], reading, usual) for at in names)
+    tail = content[-200_000:].decode(errors="replace").replace('"', "").split("\n")[1:]
+    last_rows = [line.split(separator) for line in tail[-2000:]]
+    header.check_totals(table, [row for row in last_rows if any(row[1:])])
+    if not re.match("utf|ascii", encoding, re.IGNORECASE) and not reading.encoding:
+        table.attrs["encoding"] = encoding
+    return table
 
 
-def _may_hold_notes(frame: pd.DataFrame, header: grid.Header) -> bool:
-    """Whether a row could be blank but for some text in its first cell."""
-    telling = [
-        name
-        for name, place in header.positions().items()
-        if place > header.span.start or frame[name].dtype.kind != "O"
+def _as_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
+    if not raw:
+        raise InputError("The file is empty.")
+    encoding = encoding or chardet.detect(raw, max_bytes=len(raw))["encoding"]
+    if encoding is None:
+        raise InputError(
+            "This does not look like text. End the name with its format, such as .dta, .sav, "
+            f".xlsx or .rds, or give {option('encoding')} if it is text."
+        )
+    try:
+        text = io.TextIOWrapper(io.BytesIO(raw), encoding).read()
+    except LookupError:
+        raise InputError(f"{option('encoding')} must name a code page, not {encoding!r}.") from None
+    # pandas would end a cell at a NUL.
+    return text.encode().strip(b"\x1a\0").rstrip(b"\n").replace(b"\0", b" "), encoding
+
+
+def _rows(content: bytes | Iterable[bytes], separator: str) -> Iterator[list[str]]:
+    lines = io.BytesIO(content) if isinstance(content, bytes) else content
+    return csv.reader(map(bytes.decode, lines), delimiter=separator, skipinitialspace=True)
+
+
+def _layout(content: bytes, reading: Reading) -> tuple[str, Header, list[list[str]], bytes]:
+    """The separator, the header, the first rows below it, and the text from the header on."""
+    lines = list(islice(io.BytesIO(content), 2 * header.HEAD_ROWS))
+    heads = {separator: list(_rows(lines, separator)) for separator in ",;\t|"}
+    heads = {separator: rows for separator, rows in heads.items() if header.width(rows) > 1} or {
+        separator: list(_rows(lines, separator)) for separator in ", "
+    }
+    headers = {key: header.find_header(rows, reading.columns) for key, rows in heads.items()}
+    separator = max(headers, key=lambda key: headers[key].merit)
+    found, stream = headers[separator], io.BytesIO(content)
+    list(islice(_rows(stream, separator), found.row))
+    content, head = content[stream.tell() :], heads[separator][found.row + 1 :]
+    # R's write.table puts a name before each row, and none above those names.
+    row_names = {row[0] for row in head if len(row) == len(found.names) + 1 and row[-1]}
+    if len(row_names) == len(head) > 0 and (separator in " \t" or content[:1] == b'"'):
+        found = found._replace(names=["", *found.names])
+        content = f'""{separator}'.encode() + content
+    return separator, found, head, content
+
+
+def _is_plain(texts: list[str], is_quantity: bool, separator: str) -> bool:
+    """Whether a column's first cells rule out identifiers and marks for thousands."""
+    if cells.decimal_mark(texts):
+        return is_quantity or any(map(cells.MEASUREMENT.fullmatch, texts))
+    lengths = [
+        len(text) if text.lstrip("-").isdigit() else 0
+        for text in texts
+        if text not in cells.MISSING
     ]
-    all_have_gaps = all(frame[name].hasnans for name in telling)
-    return all_have_gaps and bool(frame[telling].isna().all(axis=1).any())
+    return is_quantity and all(lengths) and (separator == "," or max(lengths, default=0) > 3)
+
+
+def _is_rectangle(content: bytes, separator: str, width: int) -> bool:
+    """Whether each line has `width` fields, which pandas does not check for chosen columns."""
+    if separator == " " and (b"  " in content or b"\n " in content):
+        return False
+    skeleton = content.translate(None, bytes({*range(256)} - {*f'{separator}"\n'.encode()})) + b"\n"
+    n_lines = skeleton.count(b"\n")
+    if b'"' in skeleton:
+        skeleton = b"".join(skeleton.replace(b'""', b"").split(b'"')[::2])
+    return skeleton == (separator.encode() * (width - 1) + b"\n") * n_lines
+
+
+def _with_sound_quotes(
+    rows: Iterable[list[str]], separator: str, found: Header
+) -> Iterator[list[str]]:
+    """The rows, unless stray quotes have made one cell out of several of them."""
+    for number, row in enumerate(rows, found.row + 2):
+        if "\n" in (text := separator.join(row)):
+            lines = [line.split(separator) for line in text.split("\n")]
+            whole = [line for line in lines if len(line) == len(found.names)]
+            if sum(any(cells.is_number(cell.strip()) for cell in line) for line in whole) > 1:
+                raise InputError(
+                    f"A quote in row {number} makes one cell out of {len(lines)} lines that look "
+                    "like rows. Remove the stray quote."
+                )
+        yield row

@@ -1,111 +1,132 @@
 """Finding a table's header and rows among the titles, notes and blanks of a sheet."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import mode
 from typing import NamedTuple
 
-from nonnest.data.files.cells import fold, tidy
+import numpy as np
+import pandas as pd
+
+from nonnest.data.columns import listing
+from nonnest.data.files.cells import fold, is_number, tidy
 from nonnest.data.frames import no_such_column
-from nonnest.errors import InputError
+from nonnest.errors import InputError, option
 
 Row = Sequence[object]
 
-# How far down the header may be.
-HEAD_ROWS = 200
-
+HEAD_ROWS = 200  # How far down the header may be.
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 
 
 class Header(NamedTuple):
-    """A row of names, its position, and where each wanted column is in it."""
+    """A row of names, its position, and the columns wanted from it: all, if none is named."""
 
     row: int
     names: list[str]
-    places: dict[str, list[int]]
+    wanted: Sequence[str]
 
     @property
     def merit(self) -> tuple[int, int]:
-        """The wanted columns found; then, to suggest a spelling, the cells that are words."""
-        found = sum(map(bool, self.places.values()))
-        words = sum(name[:1].isalpha() for name in self.names)
-        return found, 0 if self.is_complete else words
+        """The wanted columns that it holds; and unless that is all of them, its words."""
+        found = sum(map(set(map(fold, self.names)).__contains__, map(fold, self.wanted)))
+        words = sum(name.lstrip("_")[:1].isalpha() for name in self.names)
+        return found, 0 if found == len(self.wanted) > 0 else words
 
-    @property
-    def is_complete(self) -> bool:
-        return all(self.places.values())
-
-    @property
-    def span(self) -> range:
-        """From the first name to the last."""
-        named = [place for place, name in enumerate(self.names) if name]
-        return range(named[0], named[-1] + 1)
-
-    def positions(self) -> dict[str, int]:
-        """The position of each wanted column, which must be there exactly once."""
-        for name, places in self.places.items():
+    def columns(self) -> dict[int, str]:
+        """The wanted columns by position: as spelt, or else in another case."""
+        named = {place: name for place, name in enumerate(self.names) if name}
+        chosen = {}
+        for name in self.wanted:
+            places = [place for place in named if named[place] == tidy(name)] or [
+                place
+                for place, other in named.items()
+                if fold(other) == fold(name) and other not in self.wanted
+            ]
             if not places:
-                raise no_such_column(name, filter(None, self.names))
+                raise no_such_column(name, named.values())
             if len(places) > 1:
-                raise InputError(
-                    f"The header has {len(places)} columns named {name!r}: rename one."
-                )
-        return {name: places[0] for name, places in self.places.items()}
+                raise InputError(f"There are {len(places)} columns named {name!r}: rename one.")
+            chosen[places[0]] = name
+        return chosen or named
 
 
 def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header:
     """The first row that holds the wanted columns, or else the row that comes nearest."""
-    best = Header(0, [], {name: [] for name in wanted})
-    for number, row in enumerate(rows[:HEAD_ROWS]):
-        names = [tidy(cell) for cell in row]
-        header = Header(number, names, _places(names, wanted))
-        if header.is_complete:
-            return header
-        best = max(best, header, key=lambda candidate: candidate.merit)
+    headers = (Header(at, [*map(tidy, row)], wanted) for at, row in enumerate(rows[:HEAD_ROWS]))
+    if not wanted:  # A title may have more words than the header, but not the table's width.
+        n = width(rows)
+        headers = (h for h in headers if len(h.names) >= n - 1 and not any(h.names[n:]))
+    best = Header(0, [], wanted)
+    merit = best.merit
+    for header in headers:
+        best, merit = max((best, merit), (header, header.merit), key=lambda pair: pair[1])
+        if wanted and merit[0] == len(wanted):
+            break
     return best
+
+
+def width(rows: Sequence[Row]) -> int:
+    """The most usual number of cells in a row."""
+    return mode([len(row) for row in rows if row] or [0])
+
+
+def choose_table(headers: Mapping[str, Header], sheet: str | None) -> str:
+    """The table asked for, or the only one that holds the wanted columns."""
+    if not headers:
+        raise InputError("The file holds no table of data.")
+    if sheet is not None and sheet not in headers:
+        raise InputError(f"No table is named {sheet!r}, only {listing(headers)}.")
+    able = [name for name, h in headers.items() if h.names and h.merit[0] == len(h.wanted)]
+    if sheet is None and len(able) > 1:
+        raise InputError(f"The data may be any of {listing(able)}: choose with {option('sheet')}")
+    return max(headers, key=lambda name: headers[name].merit) if sheet is None else sheet
 
 
 def data_rows(rows: Iterable[Row], header: Header) -> list[int]:
     """The positions, among the `rows` below a header, of those that are neither blank nor notes."""
-    width, span = len(header.names), header.span
-    kept = []
+    named = [place for place, name in enumerate(header.names) if name]
+    n_names, kept = len(header.names), []
     for position, row in enumerate(rows):
-        if not any(map(tidy, row[span.start + 1 :])) and _is_note(_first_text(row), span):
-            continue
-        if len(row) < span.stop or any(map(tidy, row[width:])):
+        if not any(map(tidy, row[named[0] + 1 :])):
+            first = _first_text(row)
+            if not first or (len(named) > 1 and not is_number(first)):
+                continue
+        if len(row) <= named[-1] or any(map(tidy, row[n_names:])):
             raise InputError(
                 f"Row {header.row + position + 2} has {len(row)} fields, but the header has "
-                f"{width}. Look for a lost cell, or a separator in text that is not quoted."
+                f"{n_names}. Look for a lost cell, or a separator in text that is not quoted."
             )
         kept.append(position)
     return kept
 
 
-def check_last_row(rows: Sequence[Row]) -> None:
-    """Refuse a table that ends in a row of totals."""
-    label = _first_text(rows[-1]) if rows else ""
-    if _TOTAL.fullmatch(label) and not any(label in map(tidy, row) for row in rows[:-1]):
-        raise InputError(
-            f"The last row is labelled {label!r}: remove it, so that it is not fitted."
-        )
+def join(columns: Iterable[pd.Series]) -> pd.DataFrame:
+    series = list(columns)
+    if not series or series[0].empty:
+        raise InputError("There are no rows below the header.")
+    frame = pd.DataFrame(dict(enumerate(series)), copy=False)
+    frame.columns = [column.name for column in series]  # A name may repeat.
+    return frame
+
+
+def check_totals(table: pd.DataFrame, last_rows: Sequence[Row]) -> None:
+    """Refuse a table with a row of totals, known by its label or by its numbers."""
+    label = _first_text(last_rows[-1]) if last_rows else ""
+    if _TOTAL.fullmatch(label) and not any(label in map(tidy, row) for row in last_rows[:-1]):
+        raise InputError(f"The last row is labelled {label!r}: remove it, or it would be fitted.")
+    for name, column in table.select_dtypes("number").items():
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        for at, rest in (-1, values[:-1]), (0, values[1:]):
+            # Among a few values, or values like it, one may equal the others' sum by chance.
+            stands_out = np.inf > abs(values[at]) > np.fmax.reduce(abs(rest[:1000]), initial=0)
+            is_sum = stands_out and np.isclose(values[at], np.nansum(rest), rtol=1e-6, atol=0)
+            if is_sum and (abs(rest) > 0).sum() >= 8:
+                raise InputError(
+                    f"In row {table.index[at]}, {name!r} is the sum of the other rows: remove "
+                    "that row, or it would be fitted."
+                )
 
 
 def _first_text(row: Row) -> str:
     return next(filter(None, map(tidy, row)), "")
-
-
-def _is_note(first_cell: str, span: range) -> bool:
-    """Whether a row with nothing after its first cell is no observation."""
-    is_number = re.fullmatch(r"[-+]?[.,]?\d[\d.,eE+-]*", first_cell) is not None
-    return not first_cell or (len(span) > 1 and not is_number)
-
-
-def _places(names: list[str], wanted: Sequence[str]) -> dict[str, list[int]]:
-    """Where each name is, as spelt, or else in another case."""
-    exact: dict[str, list[int]] = {}
-    loose: dict[str, list[int]] = {}
-    claimed = set(map(tidy, wanted))
-    for place, name in enumerate(names):
-        exact.setdefault(name, []).append(place)
-        if name not in claimed:
-            loose.setdefault(fold(name), []).append(place)
-    return {name: exact.get(tidy(name)) or loose.get(fold(name), []) for name in wanted}

@@ -1,167 +1,138 @@
-"""The columns that a command needs, from a data file of any kind."""
+"""A data file of any kind, as a frame."""
 
+import bz2
+import csv
 import gzip
+import io
+import lzma
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 import pandas as pd
 
-from nonnest._optional import require
-from nonnest.data.files import cells
-from nonnest.data.files import header as grid
+from nonnest.data.columns import listing
+from nonnest.data.files.cells import Reading
+from nonnest.data.files.declared import READSTAT, read_parquet, read_with_readstat
 from nonnest.data.files.delimited import read_delimited
-from nonnest.data.files.r_frames import read_frames
-from nonnest.data.frames import listing
-from nonnest.errors import InputError, option
+from nonnest.data.files.r_frames import read_r
+from nonnest.data.files.workbooks import read_workbook
+from nonnest.data.frames import PANDAS_LOCK
+from nonnest.errors import InputError, check_choice, option
 
-Reader = Callable[[BinaryIO, Sequence[str], str | None], pd.DataFrame]
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_READERS: dict[str, Callable[[str, BinaryIO, Reading], pd.DataFrame]] = {
+    **dict.fromkeys(READSTAT, read_with_readstat),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), read_r),
+    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+    **dict.fromkeys(_WORKBOOKS, read_workbook),
+}
+_COMPRESSED = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 
 
-def read_table(
+def read(
     path: str | os.PathLike[str],
-    columns: Sequence[str],
+    columns: Iterable[str] | None = None,
     *,
     sheet: str | None = None,
-    missing: Collection[str] = cells.MISSING,
+    missing: Iterable[str | float] | str | float = (),
+    keep: Iterable[str] | str = (),
+    numbers: Iterable[str] | str = (),
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Read `columns`, under those names, indexed by the file's own row numbers.
+    """Read a data file as the command line does: text, Stata, SPSS, SAS, R, Parquet or a workbook.
 
-    The end of the file's name gives its format; any other ending means delimited text.
-    `sheet` chooses a sheet of a workbook, or an object in an R workspace.
+    Parameters
+    ----------
+    path : str or path
+        The end of its name gives the format. It may be compressed.
+    columns : list of str, optional
+        The columns to read. The default is all of them.
+    sheet : str, optional
+        A workbook's sheet, an object in an R workspace, or a file in a .zip.
+    missing : list, optional
+        Further codes or labels that mean a missing value, such as -99 or "Refused".
+    keep : list of str, optional
+        Usual spellings of a missing value, such as "NA", that are labels in this file.
+    numbers : list of str, optional
+        Columns to read as numbers, in spite of value labels, leading zeros or a type of text.
+    decimal : {".", ","}, optional
+        The decimal mark, for a column in which 1.500 could mean either.
+    encoding : str, optional
+        The code page, such as "cp1251". That of a text file is detected otherwise.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by the file's own row numbers.
+
+    Examples
+    --------
+    >>> read("examples/crisis.csv", ["war", "g"]).shape
+    (900, 2)
     """
-    suffix = Path(path).suffix.lower()
-    reader = _READERS.get(suffix)
-    if sheet is not None and reader not in (_read_workbook, _read_r):
-        raise InputError(f"{option('sheet')} is for workbooks and R workspaces.")
-    if encoding is not None and reader is not None:
-        raise InputError("--encoding is for text files; this format states its own.")
-    with open(path, "rb") as stream, _reading(path):
-        if reader is None:
-            raw = gzip.decompress(stream.read()) if suffix == ".gz" else stream.read()
-            frame, decimal = read_delimited(raw, columns, missing, decimal, encoding)
-        else:
-            frame = reader(stream, columns, sheet)
-        if frame.empty:
-            raise InputError("There are no rows below the header.")
-        meant = {name: cells.interpret(name, frame[name], missing, decimal) for name in frame}
-    return pd.DataFrame(meant, copy=False)
+    lists = map(_listed, (() if columns is None else columns, missing, keep, numbers))
+    wanted, gaps, labels, numeric = lists
+    table = read_table(path, Reading(wanted, sheet, gaps, labels, numeric, decimal, encoding))
+    if "encoding" in table.attrs:
+        warnings.warn(encoding_note(table.attrs.pop("encoding")), stacklevel=2)
+    return table
 
 
-@contextmanager
-def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Names the file in any error. Each library has its own ways to refuse a damaged one."""
-    try:
-        yield
-    except (ImportError, MemoryError):
-        raise
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path}: Cannot read the text as {error.encoding} ({error.reason}): give --encoding."
-        ) from error
-    except Exception as error:
-        raise InputError(
-            f"{path}: Cannot read the file ({str(error)[:200] or type(error).__name__}). "
-            "Is it whole, and of the format that its name says?"
-        ) from error
+def encoding_note(encoding: str) -> str:
+    return f"The text was read as {encoding}. If letters look wrong, give {option('encoding')}."
 
 
-def _read_stata(stream: BinaryIO, wanted: Sequence[str], _: str | None) -> pd.DataFrame:
-    with pd.read_stata(stream, convert_categoricals=False, iterator=True) as reader:
-        names = list(reader.variable_labels())
-        # Only this private list says whose labels are whose. pandas' own use of them refuses a
-        # label that two codes share, as two Germanies do.
-        label_sets = dict(zip(names, reader._lbllist, strict=True))
-        stored = _stored_names(names, wanted)
-        frame = reader.read(columns=list(dict.fromkeys(stored.values())))
-        labels = reader.value_labels()
-    for name in frame:
-        if label_sets[name] in labels:
-            frame[name] = _labelled(frame[name], labels[label_sets[name]])
-    return _select(frame, stored)
+def read_table(path: str | os.PathLike[str], reading: Reading) -> pd.DataFrame:
+    """`attrs["encoding"]` of the result names a code page that was detected, if not Unicode."""
+    check_choice("decimal", reading.decimal, (".", ",", None))
+    with open(path, "rb") as stream, PANDAS_LOCK:
+        # One line exceeds the csv module's limit on a field, under the wrong separator.
+        limit = csv.field_size_limit(2**31 - 1)
+        try:
+            return _read(Path(path), stream, reading)
+        except (ImportError, MemoryError):
+            raise
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+        except UnicodeDecodeError as error:
+            advice = f"Cannot read the text as {error.encoding}: give {option('encoding')}."
+            raise InputError(f"{path}: {advice}") from error
+        except Exception as error:  # Each library has its own ways to refuse a damaged file.
+            raise InputError(
+                f"{path}: Cannot read the file ({str(error)[:200] or type(error).__name__}). "
+                "Is it whole, and of the format that its name says?"
+            ) from error
+        finally:
+            csv.field_size_limit(limit)
 
 
-def _labelled(column: pd.Series, labels: dict[int, str]) -> pd.Series:
-    codes = sorted(column.dropna().unique())
-    # A few labels on a quantity, such as 90 "90 or older", do not make it a category.
-    if not all(code in labels for code in codes):
-        return column
-    names = [labels[code] for code in codes]
-    if len({*names}) < len(names):
-        names = [f"{labels[code]} ({code:.0f})" for code in codes]
-    # Surveys code yes and no as 1 and 2, and encode numbers labels alphabetically. Neither says
-    # in which order a model should take them.
-    is_ordered = codes == [0, 1] if len(codes) == 2 else names != sorted(names)
-    return column.astype(pd.CategoricalDtype(codes, is_ordered)).cat.rename_categories(names)
+def _read(name: Path, stream: BinaryIO, reading: Reading) -> pd.DataFrame:
+    suffix = name.suffix.lower()
+    if suffix in _COMPRESSED:
+        content = _COMPRESSED[suffix].decompress(stream.read())
+        return _read(name.with_suffix(""), io.BytesIO(content), reading)
+    if suffix == ".zip":
+        archive = zipfile.ZipFile(stream)
+        files = [f for f in archive.namelist() if f[-1] != "/" and Path(f).name[0] != "."]
+        tables = [f for f in files if Path(f).suffix.lower() in (*_READERS, ".csv", ".tsv", ".tab")]
+        if reading.sheet in files:
+            tables, reading = [reading.sheet], replace(reading, sheet=None)
+        if len(tables := tables or files) != 1:
+            raise InputError(f"It holds {listing(tables)}: choose a file with {option('sheet')}")
+        return _read(Path(tables[0]), io.BytesIO(archive.read(tables[0])), reading)
+    if reading.sheet is not None and suffix not in (*_WORKBOOKS, ".rda", ".rdata"):
+        raise InputError(f"{option('sheet')} is for workbooks, R workspaces and files in a .zip.")
+    if reading.encoding and _READERS.get(suffix) in (read_workbook, read_parquet):
+        raise InputError(f"This format is always Unicode, so leave out {option('encoding')}.")
+    return _READERS.get(suffix, read_delimited)(suffix, stream, reading)
 
 
-def _read_parquet(stream: BinaryIO, wanted: Sequence[str], _: str | None) -> pd.DataFrame:
-    file = require("pyarrow.parquet", "parquet", "Reading Parquet").ParquetFile(stream)
-    stored = _stored_names(file.schema_arrow.names, wanted)
-    table = file.read(list(dict.fromkeys(stored.values())))
-    return _select(table.to_pandas(ignore_metadata=True), stored)
-
-
-def _read_r(stream: BinaryIO, wanted: Sequence[str], sheet: str | None) -> pd.DataFrame:
-    frames = read_frames(stream.read(), Path(stream.name).suffix.lower())
-    headers = {name: grid.find_header([frame.columns], wanted) for name, frame in frames.items()}
-    frame = frames[_choose(headers, sheet)]
-    return _select(frame, _stored_names(frame.columns, wanted))
-
-
-def _read_workbook(stream: BinaryIO, wanted: Sequence[str], sheet: str | None) -> pd.DataFrame:
-    require("python_calamine", "excel", "Reading workbooks")
-    book = pd.ExcelFile(stream, engine="calamine")
-
-    def rows_of(name: str, count: int | None = None) -> list[grid.Row]:
-        table = pd.read_excel(book, name, header=None, nrows=count, dtype=object, na_filter=False)
-        return table.to_numpy().tolist()
-
-    heads = {name: rows_of(name, grid.HEAD_ROWS) for name in book.sheet_names}
-    headers = {name: grid.find_header(head, wanted) for name, head in heads.items()}
-    chosen = _choose(headers, sheet)
-    header, positions = headers[chosen], headers[chosen].positions()
-    below = rows_of(chosen)[header.row + 1 :]
-    kept = grid.data_rows(below, header)
-    rows = [below[position] for position in kept]
-    grid.check_last_row(rows)
-    columns = {name: [row[place] for row in rows] for name, place in positions.items()}
-    return pd.DataFrame(columns, index=[position + header.row + 2 for position in kept])
-
-
-def _choose(headers: dict[str, grid.Header], sheet: str | None) -> str:
-    """The table asked for, or the only one that holds the wanted columns."""
-    if not headers:
-        raise InputError("The file holds no table of data.")
-    if sheet is not None:
-        if sheet not in headers:
-            raise InputError(f"No table is named {sheet!r}, only {listing(headers)}.")
-        return sheet
-    complete = [name for name, header in headers.items() if header.is_complete]
-    if len(complete) > 1:
-        raise InputError(f"The columns are in each of {listing(complete)}: choose with --sheet.")
-    return max(headers, key=lambda name: headers[name].merit)
-
-
-def _stored_names(names: Sequence[str], wanted: Sequence[str]) -> dict[str, str]:
-    positions = grid.find_header([names], wanted).positions()
-    return {name: names[place] for name, place in positions.items()}
-
-
-def _select(frame: pd.DataFrame, stored: dict[str, str]) -> pd.DataFrame:
-    chosen = frame[list(stored.values())].set_axis(list(stored), axis=1)
-    return chosen.set_axis(pd.RangeIndex(1, len(frame) + 1))
-
-
-_READERS: dict[str, Reader] = {
-    ".dta": _read_stata,
-    **dict.fromkeys((".parquet", ".pq"), _read_parquet),
-    **dict.fromkeys((".rds", ".rda", ".rdata"), _read_r),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _read_workbook),
-}
+def _listed(values: Iterable[object] | float) -> list[str]:
+    several = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    return list(dict.fromkeys(map(str, several)))

@@ -1,0 +1,110 @@
+"""Formats that declare what their columns hold: Stata, SPSS, SAS and Parquet."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import BinaryIO
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from nonnest._optional import require
+from nonnest.data.arrays import as_decimals
+from nonnest.data.files import cells, header
+from nonnest.data.files.cells import Reading, tidy
+
+READSTAT = {
+    ".dta": "dta",
+    ".sav": "sav",
+    ".zsav": "sav",
+    ".por": "por",
+    ".sas7bdat": "sas7bdat",
+    ".xpt": "xport",
+}
+Labels = Mapping[float | str, str]
+
+
+def read_with_readstat(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFrame:
+    import pyreadstat
+
+    read = getattr(pyreadstat, f"read_{READSTAT[suffix]}")
+    options = {"encoding": reading.encoding} if reading.encoding else {}
+    about = read(stream, metadataonly=True, **options)[1]
+    names = header.Header(0, about.column_names, reading.columns).columns()
+    stored = {about.column_names[at]: name for at, name in names.items()}
+    # ReadStat knows only the commonest of Stata's ways to show a day.
+    days = [shown for shown in about.original_variable_types.values() if str(shown)[:3] == "%td"]
+    stream.seek(0)
+    frame, about = read(
+        stream, usecols=[*stored], dates_as_pandas_datetime=True, extra_date_formats=days, **options
+    )
+    labels, types = about.variable_value_labels, about.readstat_variable_types
+    frame = frame.astype({key: np.float32 for key in stored if types[key] == "float"})
+    return header.join(
+        as_declared(name, frame[key], reading, labels.get(key)) for key, name in stored.items()
+    )
+
+
+def read_parquet(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFrame:
+    file = require("pyarrow.parquet", "parquet", "Reading Parquet").ParquetFile(stream)
+    stored = file.schema_arrow.names
+    names = header.Header(0, stored, reading.columns).columns()
+    table = file.read([stored[at] for at in names])
+    frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True, date_as_object=False)
+    return header.join(as_declared(name, frame[stored[at]], reading) for at, name in names.items())
+
+
+def as_declared(
+    name: str, column: pd.Series, reading: Reading, labels: Labels | None = None
+) -> pd.Series:
+    """A column with its declared type and labels, less the values that the user calls missing."""
+    column = column.set_axis(pd.RangeIndex(1, len(column) + 1))
+    gaps, held = {"", *map(tidy, reading.missing)}, infer_dtype(column)
+    if held in ("string", "categorical") and name in reading.numbers:
+        return cells.interpret(name, column, reading)
+    if held == "categorical":
+        levels = column.cat.categories
+        column = column.cat.remove_categories([level for level in levels if tidy(level) in gaps])
+    elif held == "string":
+        texts = {cell: tidy(cell) for cell in column.dropna().unique()}
+        column = column.map({cell: text for cell, text in texts.items() if text not in gaps})
+    elif column.dtype == object and held in ("integer", "floating", "decimal"):
+        numbers = [cells.number(str(n), ".") if isinstance(n, Decimal) else n for n in column]
+        column = cells.exact(pd.Series(pd.array(numbers), column.index))
+    elif column.dtype == np.float32:
+        column = pd.Series(as_decimals(column.to_numpy()), column.index)
+    column = reading.without_codes(column)
+    if labels:
+        column = column.mask(
+            column.isin([code for code in labels if tidy(labels[code]) in gaps - {""}])
+        )
+    if labels and name not in reading.numbers:
+        column = _labelled(column, {code: tidy(text) for code, text in labels.items()})
+    return column.rename(name)
+
+
+def _labelled(column: pd.Series, labels: Labels) -> pd.Series:
+    """A category if most of its codes have labels, and a number if labels only mark its ends."""
+    codes = sorted(column.dropna().unique())
+    named = [code for code in codes if labels.get(code)]
+    is_category = 2 * len(named) > len(codes) or column.dtype.kind == "O"
+    if not named or (not is_category and _are_ends(named, codes)):
+        return column
+    names = [labels.get(code) or tidy(code) for code in codes]
+    if len({*names}) < len(names):
+        names = [f"{text} ({tidy(code)})" for text, code in zip(names, codes, strict=True)]
+    # Surveys code yes and no as 1 and 2, and encode numbers labels alphabetically. Neither says
+    # in which order a model should take them.
+    is_ordered = codes == [0, 1] if len(codes) == 2 else names != sorted(names)
+    column = column.astype(pd.CategoricalDtype(codes, is_ordered)).cat.rename_categories(names)
+    # Numbers with words among them, such as 99 "Refused", are text, which a formula refuses.
+    return column if is_category else column.astype(object)
+
+
+def _are_ends(named: list[float], codes: list[float]) -> bool:
+    """Whether labelled codes are the ends of the scale, as 90 "90 or older" is, and 99 is not."""
+    steps = np.diff([code for code in codes if code not in named])
+    reach = steps.max(initial=1)
+    is_low = codes[1] - codes[0] <= reach and not codes[0] < 0 <= codes[1]
+    ends = {codes[0]: is_low, codes[-1]: codes[-1] - codes[-2] <= reach}
+    return all(map(ends.get, named))
