@@ -37,7 +37,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from nonnest.cli.analysis import analyse
-    from nonnest.cli.destinations import write_plot
     from nonnest.cli.output import check_destinations, write_results
     from nonnest.comparison.compare import compare
 
@@ -50,6 +49,4 @@ def run(args: argparse.Namespace) -> None:
     analysis = analyse(args, outlines_of(args))
     options = {name: getattr(args, name) for name in ("alpha", "correction", "cluster", "outcome")}
     comparison = compare(*analysis.fits, names=analysis.names, **options)
-    if args.plot:
-        write_plot(args.plot, comparison.plot())
-    write_results(args, analysis, comparison)
+    write_results(args, analysis, comparison, comparison.plot)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import sys
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 from nonnest._files import atomic_write
 from nonnest._optional import require
@@ -16,6 +18,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+# A path, or "-" for standard output, or None if it is not wanted; and what makes its content.
+Output: TypeAlias = tuple[str | None, Callable[[], "str | Axes"]]
+
 
 def check_paths(
     outputs: Iterable[str | None], plot: str | None, inputs: Iterable[str | None]
@@ -24,26 +29,54 @@ def check_paths(
     if plot is not None:
         figure_format(plot)
         require("matplotlib", "plot", "Plotting").use("agg")
-    taken = {Path(path).resolve() for path in inputs if path}
+    taken = [Path(path).resolve() for path in inputs if path]
     for path in [*outputs, plot]:
         if path is None or path == "-":
             continue
         target = Path(path).resolve()
         if target in taken:
             raise InputError(f"{path} is an input or another output: choose another name.")
-        if target.is_dir() or not target.parent.is_dir():
+        if target.is_dir() or not target.parent.is_dir() or path.endswith(("/", os.sep)):
             raise InputError(f"Cannot write {path!r}: name a file in a folder that exists.")
-        taken.add(target)
+        try:
+            _try_writing(Path(path))
+        except OSError as error:
+            raise InputError(f"Cannot write {path!r}: {error.strerror}.") from error
+        taken.append(target)
 
 
-def write_plot(path: str, axes: Axes) -> None:
-    save_figure(cast("Figure", axes.figure), path)
+def _try_writing(path: Path) -> None:
+    """Do what writing will, but leave nothing behind. Opening a pipe would disturb its reader."""
+    if path.is_file():
+        path.open("ab").close()
+    if path.is_file() or not path.exists():
+        with tempfile.TemporaryFile(buffering=0, dir=path.resolve().parent) as draft:
+            draft.write(b"\n")
 
 
-def write_text(path: str, text: str) -> None:
-    """UTF-8, to a file or to standard output."""
-    if path == "-":
-        sys.stdout.buffer.write(text.encode())
+def write_all(outputs: Iterable[Output], text: Callable[[], object]) -> None:
+    """Write each output, then print `text` unless one took its place. A failure costs no other."""
+    wanted = {path: make for path, make in outputs if path is not None}
+    failures = []
+    # Standard output comes last, since its reader may leave early.
+    for path in sorted(wanted, key=lambda path: path == "-"):
+        try:
+            _write(path, wanted[path]())
+        except Exception as error:  # A plotting library fails in its own ways.
+            if path == "-" and not failures:
+                raise
+            failures.append(f"{path} was not written: {getattr(error, 'strerror', None) or error}")
+    if "-" not in wanted:
+        print(text(), flush=True)
+    if failures:
+        raise InputError(" ".join(f"{failure.rstrip('.')}." for failure in failures))
+
+
+def _write(path: str, content: str | Axes) -> None:
+    if not isinstance(content, str):
+        save_figure(cast("Figure", content.figure), path)
+    elif path == "-":
+        sys.stdout.buffer.write(content.encode())
     else:
         with atomic_write(path) as stream:
-            stream.write(text.encode())
+            stream.write(content.encode())

@@ -1,9 +1,13 @@
 """`nonnest fit`: estimate models on a data file."""
 
 import argparse
+from typing import TYPE_CHECKING
 
 from nonnest.cli.options import add_shared_arguments, outlines_of
 from nonnest.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 EXAMPLES = """\
 examples:
@@ -24,7 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from nonnest.cli.analysis import analyse
-    from nonnest.cli.destinations import write_plot
     from nonnest.cli.output import check_destinations, write_results
 
     if (args.plot is None) != (args.along is None):
@@ -33,9 +36,11 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--plot draws the predictions of one model: give no more.")
     check_destinations(args)
     analysis = analyse(args, outlines_of(args))
-    if args.plot:
+
+    def plot() -> "Axes":
         (fit,) = analysis.fits
         if not fit.converged:
-            raise InputError(f"A fit without a maximum has no curve for --plot. {fit.message}")
-        write_plot(args.plot, fit.curve(args.along, alpha=args.alpha).plot())
-    write_results(args, analysis)
+            raise InputError(f"A fit without a maximum has no curve. {fit.message}")
+        return fit.curve(args.along, alpha=args.alpha).plot()
+
+    write_results(args, analysis, None, plot)

@@ -6,13 +6,14 @@ import argparse
 import json
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from nonnest import __version__
-from nonnest.cli.destinations import check_paths, write_text
+from nonnest.cli.destinations import check_paths, write_all
 from nonnest.cli.options import STYLES
 from nonnest.comparison.table import table
 from nonnest.errors import InputError
@@ -20,6 +21,8 @@ from nonnest.report.document import Document
 from nonnest.report.tables import csv_text
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from nonnest.cli.analysis import Analysis
     from nonnest.comparison.compare import Comparison
     from nonnest.inference.bootstrap import Bootstrap
@@ -37,18 +40,16 @@ def check_destinations(args: argparse.Namespace) -> None:
 
 
 def write_results(
-    args: argparse.Namespace, analysis: Analysis, comparison: Comparison | None = None
+    args: argparse.Namespace,
+    analysis: Analysis,
+    comparison: Comparison | None,
+    plot: Callable[[], Axes],
 ) -> None:
-    """Write each format asked for, and the text unless one of them takes its place."""
-    paths = {style: getattr(args, style) for style in STYLES if getattr(args, style) is not None}
-    contents = {path: _content(style, args, analysis, comparison) for style, path in paths.items()}
-    # Standard output comes last, since its reader may leave early.
-    for path in sorted(contents, key=lambda path: path == "-"):
-        write_text(path, contents[path])
-    if "-" not in contents:
-        print("\n\n".join(_paragraphs(analysis, comparison, args.alpha)))
-    elif args.csv == "-" and (analysis.n_dropped or analysis.encoding):
+    if args.csv == "-" and (analysis.n_dropped or analysis.encoding):
         print(analysis.describe_rows(), file=sys.stderr)
+    formats = [(getattr(args, s), partial(_content, s, args, analysis, comparison)) for s in STYLES]
+    paragraphs = _paragraphs(analysis, comparison, args.alpha)
+    write_all([*formats, (args.plot, plot)], lambda: "\n\n".join(paragraphs))
 
 
 def _content(

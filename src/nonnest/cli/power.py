@@ -83,20 +83,16 @@ def check_outputs(args: argparse.Namespace, *inputs: str | None) -> None:
     from nonnest.cli.destinations import check_paths
 
     check_paths([args.csv], args.plot, [*inputs, args.checkpoint])
+    check_paths([args.checkpoint], None, [getattr(args, "study", None)])
 
 
 def write_outputs(study: Study, args: argparse.Namespace) -> None:
-    from nonnest.cli.destinations import write_plot, write_text
+    from nonnest.cli.destinations import write_all
     from nonnest.report.tables import csv_text
 
-    try:
-        if args.csv:
-            write_text(args.csv, csv_text(study.to_frame()))
-        if args.plot:
-            write_plot(args.plot, study.plot())
-    finally:  # Neither a full disk nor a closed pipe may cost the other outputs.
-        if args.csv != "-":
-            print(study)
+    write_all(
+        [(args.csv, lambda: csv_text(study.to_frame())), (args.plot, study.plot)], study.__str__
+    )
 
 
 def _run_file(args: argparse.Namespace) -> Study:

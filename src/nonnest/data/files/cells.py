@@ -5,6 +5,7 @@ import unicodedata
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,13 @@ class Reading:
         return exact(column.convert_dtypes().mask(is_code)) if is_code.any() else column
 
 
+class Hint(NamedTuple):
+    """The decimal mark for a column whose cells allow both: usual, or shown by other columns."""
+
+    mark: str = ""
+    is_shown: bool = False
+
+
 def tidy(cell: object) -> str:
     """A cell's text without padding, and with its accents in one form."""
     if isinstance(cell, float) and cell.is_integer():
@@ -107,23 +115,20 @@ def exact(column: pd.Series) -> pd.Series:
     return column if is_long else column.astype(np.float64)
 
 
-def interpret(name: str, column: pd.Series, reading: Reading, usual: str = "") -> pd.Series:
-    """A column as numbers, truth values or dates if all its cells are, or else as tidy text.
-
-    `usual` is the decimal mark to assume if the column's own cells allow both.
-    """
+def interpret(name: str, column: pd.Series, reading: Reading, hint: Hint) -> pd.Series:
+    """A column as numbers, truth values or dates if all its cells are, or else as tidy text."""
     if column.dtype.kind == "O":
         positions, distinct = pd.factorize(column)
         texts, gaps = [tidy(cell) for cell in distinct], reading.gaps
         cells = {text: cell for text, cell in zip(texts, distinct, strict=True) if text not in gaps}
-        meanings = _meanings(name, cells, reading, usual).set_axis(list(cells))
+        meanings = _meanings(name, cells, reading, hint).set_axis(list(cells))
         values = meanings.reindex(texts).array.take(positions, allow_fill=True)
         column = pd.Series(values, column.index, values.dtype)
         column = exact(column) if column.dtype in ("Int64", "UInt64") else column
     return reading.without_codes(column).rename(name)
 
 
-def _meanings(name: str, cells: dict[str, object], reading: Reading, usual: str) -> pd.Series:
+def _meanings(name: str, cells: dict[str, object], reading: Reading, hint: Hint) -> pd.Series:
     as_written = pd.Series(list(cells), dtype=object)
     if cells and all(text.lower() in _TRUTH for text in cells):
         return pd.Series([_TRUTH[text.lower()] for text in cells])
@@ -133,7 +138,7 @@ def _meanings(name: str, cells: dict[str, object], reading: Reading, usual: str)
     # A workbook's own numbers have a point, whatever mark was typed in its text cells.
     typed = dict.fromkeys(text for text, cell in cells.items() if isinstance(cell, str))
     mark = reading.decimal or decimal_mark(typed)
-    numbers = [number(text, (mark or usual or ".") if text in typed else ".") for text in cells]
+    numbers = [number(text, (mark or hint.mark or ".") if text in typed else ".") for text in cells]
     is_quantity = reading.is_quantity(name) or any(map(MEASUREMENT.fullmatch, cells))
     if None in numbers:
         if not is_quantity or 2 * numbers.count(None) > len(numbers):
@@ -141,9 +146,10 @@ def _meanings(name: str, cells: dict[str, object], reading: Reading, usual: str)
         # The numbers are spelt plainly, so that a formula names the other cells as it refuses.
         return as_written.where([value is None for value in numbers], list(map(str, numbers)))
     marked = [] if mark else [text for text in typed if "." in text or "," in text]
-    # Beside 592, even a comma-separated file's 1.839 may be a whole number.
-    is_plain = usual == "," or (usual == "." and len(marked) == len(cells))
-    if marked and not (is_plain and all(usual in text for text in marked)):
+    # Among numbers such as 592, always three digits after a mark suggest that it groups them.
+    looks_grouped = len(marked) > 1 and len(cells.keys() - {*marked, "0"}) > 0
+    is_decimal = bool(hint.mark) and all(hint.mark in text for text in marked)
+    if marked and (looks_grouped if is_decimal else not hint.is_shown):
         doubt = (
             f"In column {name!r}, the mark in {marked[0]!r} may be for decimals or for thousands: "
             f"give {option('decimal', '.')} or {option('decimal', ',')}"

@@ -9,9 +9,10 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from nonnest._optional import require
+from nonnest._typing import Floats
 from nonnest.data.arrays import as_decimals
 from nonnest.data.files import cells, header
-from nonnest.data.files.cells import Reading, tidy
+from nonnest.data.files.cells import Hint, Reading, tidy
 
 READSTAT = {
     ".dta": "dta",
@@ -38,8 +39,7 @@ def read_with_readstat(suffix: str, stream: BinaryIO, reading: Reading) -> pd.Da
     frame, about = read(
         stream, usecols=[*stored], dates_as_pandas_datetime=True, extra_date_formats=days, **options
     )
-    labels, types = about.variable_value_labels, about.readstat_variable_types
-    frame = frame.astype({key: np.float32 for key in stored if types[key] == "float"})
+    labels = about.variable_value_labels
     return header.join(
         as_declared(name, frame[key], reading, labels.get(key)) for key, name in stored.items()
     )
@@ -61,7 +61,7 @@ def as_declared(
     column = column.set_axis(pd.RangeIndex(1, len(column) + 1))
     gaps, held = {"", *map(tidy, reading.missing)}, infer_dtype(column)
     if held in ("string", "categorical") and name in reading.numbers:
-        return cells.interpret(name, column, reading)
+        return cells.interpret(name, column, reading, Hint())
     if held == "categorical":
         levels = column.cat.categories
         column = column.cat.remove_categories([level for level in levels if tidy(level) in gaps])
@@ -71,8 +71,8 @@ def as_declared(
     elif column.dtype == object and held in ("integer", "floating", "decimal"):
         numbers = [cells.number(str(n), ".") if isinstance(n, Decimal) else n for n in column]
         column = cells.exact(pd.Series(pd.array(numbers), column.index))
-    elif column.dtype == np.float32:
-        column = pd.Series(as_decimals(column.to_numpy()), column.index)
+    elif column.dtype.kind == "f":
+        column = pd.Series(_as_shown(column.to_numpy(np.float64)), column.index)
     column = reading.without_codes(column)
     if labels:
         column = column.mask(
@@ -81,6 +81,15 @@ def as_declared(
     if labels and name not in reading.numbers:
         column = _labelled(column, {code: tidy(text) for code, text in labels.items()})
     return column.rename(name)
+
+
+def _as_shown(values: Floats) -> Floats:
+    """Single precision as the decimals that it shows, even after R or SPSS made doubles of it."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        singles = values.astype(np.float32)
+        # Whole numbers, halves and the like are exact in either precision.
+        is_single = np.array_equal(singles, values, equal_nan=True) and (values % 2**-10 > 0).any()
+    return as_decimals(singles) if is_single else values
 
 
 def _labelled(column: pd.Series, labels: Labels) -> pd.Series:

@@ -5,7 +5,6 @@ import io
 import re
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import islice
 from typing import BinaryIO
 
@@ -13,7 +12,7 @@ import chardet
 import pandas as pd
 
 from nonnest.data.files import cells, header
-from nonnest.data.files.cells import Reading
+from nonnest.data.files.cells import Hint, Reading
 from nonnest.data.files.header import Header
 from nonnest.errors import InputError, option
 
@@ -24,16 +23,16 @@ def read_delimited(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFr
     content, encoding = _as_utf8(stream.read(), reading.encoding)
     separator, found, head, content = _layout(content, reading)
     names = found.columns()
+    if not head:
+        raise InputError("There are no rows below the header.")
     samples = {at: [row[at].strip() for row in head if row[at:]] for at in names}
     marks = {at: cells.decimal_mark(samples[at]) for at in names}
+    in_use = {at for at in names if reading.is_quantity(names[at])}
     # Only a column that is in use as a number may say what the marks in the others mean.
-    shown = {marks[at] for at in names if marks[at] and reading.is_quantity(names[at])}
-    if len(shown) == 1 and not reading.decimal:
-        reading = replace(reading, decimal=shown.pop())
+    shown = {mark for at in in_use if (mark := marks[at])}
+    hint = Hint(shown.pop(), True) if len(shown) == 1 else Hint(_USUAL_MARKS.get(separator, ""))
     # pandas converts the columns that are beyond doubt. The others stay as written, for now.
-    plain = [
-        at for at in names if _is_plain(samples[at], reading.is_quantity(names[at]), separator)
-    ]
+    plain = [at for at in names if _is_plain(samples[at], at in in_use, separator)]
     mark = reading.decimal or next(filter(None, map(marks.get, plain)), ".")
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         frame = pd.read_csv(
@@ -55,11 +54,10 @@ def read_delimited(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFr
     telling = frame[[at for at in names if at > first or frame[at].dtype.kind != "O"]]
     has_notes = all(telling[at].hasnans for at in telling) and telling.isna().all(axis=1).any()
     if has_notes or not _is_rectangle(content, separator, len(found.names)):
-        rows = islice(_rows(content, separator), 1, len(frame) + 1)
+        rows = islice(_rows(io.BytesIO(content), separator), 1, len(frame) + 1)
         frame = frame.take(header.data_rows(_with_sound_quotes(rows, separator, found), found))
     frame.index += found.row + 2
-    usual = _USUAL_MARKS.get(separator, "")
-    table = header.join(cells.interpret(names[at], frame[at], reading, usual) for at in names)
+    table = header.join(cells.interpret(names[at], frame[at], reading, hint) for at in names)
     tail = content[-200_000:].decode(errors="replace").replace('"', "").split("\n")[1:]
     last_rows = [line.split(separator) for line in tail[-2000:]]
     header.check_totals(table, [row for row in last_rows if any(row[1:])])
@@ -85,8 +83,7 @@ def _as_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
     return text.encode().strip(b"\x1a\0").rstrip(b"\n").replace(b"\0", b" "), encoding
 
 
-def _rows(content: bytes | Iterable[bytes], separator: str) -> Iterator[list[str]]:
-    lines = io.BytesIO(content) if isinstance(content, bytes) else content
+def _rows(lines: Iterable[bytes], separator: str) -> Iterator[list[str]]:
     return csv.reader(map(bytes.decode, lines), delimiter=separator, skipinitialspace=True)
 
 
@@ -114,12 +111,9 @@ def _is_plain(texts: list[str], is_quantity: bool, separator: str) -> bool:
     """Whether a column's first cells rule out identifiers and marks for thousands."""
     if cells.decimal_mark(texts):
         return is_quantity or any(map(cells.MEASUREMENT.fullmatch, texts))
-    lengths = [
-        len(text) if text.lstrip("-").isdigit() else 0
-        for text in texts
-        if text not in cells.MISSING
-    ]
-    return is_quantity and all(lengths) and (separator == "," or max(lengths, default=0) > 3)
+    filled = [text.lstrip("-") for text in texts if text not in cells.MISSING]
+    is_ungrouped = separator == "," or any(len(text) > 3 for text in filled)
+    return is_quantity and is_ungrouped and all(map(str.isdigit, filled))
 
 
 def _is_rectangle(content: bytes, separator: str, width: int) -> bool:

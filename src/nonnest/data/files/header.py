@@ -36,6 +36,8 @@ class Header(NamedTuple):
     def columns(self) -> dict[int, str]:
         """The wanted columns by position: as spelt, or else in another case."""
         named = {place: name for place, name in enumerate(self.names) if name}
+        if not named:
+            raise InputError("No row near the top has a name for each of the table's columns.")
         chosen = {}
         for name in self.wanted:
             places = [place for place in named if named[place] == tidy(name)] or [

@@ -8,7 +8,7 @@ import pandas as pd
 
 from nonnest._optional import require
 from nonnest.data.files import cells, header
-from nonnest.data.files.cells import Reading
+from nonnest.data.files.cells import Hint, Reading
 from nonnest.errors import InputError
 
 
@@ -29,10 +29,10 @@ def read_workbook(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFra
                 row[left : right + 1] = rows[top][left : left + 1] * len(row[left : right + 1])
     found = header.find_header(rows, reading.columns)
     names, below = found.columns(), rows[found.row + 1 :]
-    kept = header.data_rows(below, found) if names else []
+    kept = header.data_rows(below, found)
     rows, index = [below[at] for at in kept], pd.Index(kept) + found.row + 2
     table = header.join(
-        cells.interpret(name, pd.Series([row[at] for row in rows], index, object), reading)
+        cells.interpret(name, pd.Series([row[at] for row in rows], index, object), reading, Hint())
         for at, name in names.items()
     )
     # calamine does not say which cells of an OpenDocument file are merged.
