@@ -11,7 +11,7 @@ def run(capsys, tmp_path, monkeypatch):
     """Runs a command on a path or a frame, checks its status, and returns what it printed."""
     monkeypatch.chdir(tmp_path)
 
-    def run(command, file, *arguments, status=0):
+    def run(command, file, *arguments, status=0, prints=False):
         if isinstance(file, pd.DataFrame):
             file.to_csv("data.csv", index=False)
             file = "data.csv"
@@ -22,7 +22,7 @@ def run(capsys, tmp_path, monkeypatch):
         out, err = capsys.readouterr()
         assert actual == status, err
         if status:
-            assert (out, err.count("\n")) == ("", 1)
+            assert (bool(out), err.count("\n")) == (prints, 1)
             return err
         assert err == ""
         return json.loads(out) if arguments[-1] == "--json" else out

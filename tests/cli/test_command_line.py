@@ -151,6 +151,9 @@ def test_a_spreadsheet_reads_names_as_text(run, data):
         (["--probit", PROBIT, "--seed", "1"], 1, "--bootstrap"),
         (["--probit", PROBIT, "--csv", "data.csv"], 1, "is an input"),
         (["--probit", PROBIT, "--csv", "o.csv", "--html", "absent/o.html"], 1, "folder"),
+        (["--probit", PROBIT, "--csv", "o.csv", "--html", "new/"], 1, "folder"),
+        (["--probit", PROBIT, "--csv", "o.csv", "--html", "o" * 300], 1, "too long"),
+        (["--probit", PROBIT, "--plot", "o.png", "--along", "x11"], 1, "Did you mean 'x1'"),
         (["--probit", PROBIT, "--csv", "--json"], 1, "Only one"),
     ],
 )
@@ -205,7 +208,7 @@ def test_advice_names_flags_and_leaves_names_alone(run, data):
         assert "--penalty firth" in text
         assert "link=probit" in text
     assert "--penalty firth" in run(
-        "fit", separated, *model, "--plot", "a.png", "--along", "x1", status=1
+        "fit", separated, *model, "--plot", "a.png", "--along", "x1", status=1, prints=True
     )
     private = ["--strategic", GAME, "--errors", "private", "--link", "logit"]
     assert "--errors private needs --link probit" in run("fit", CRISIS, *private, status=1)

@@ -57,7 +57,7 @@ def _try_writing(path: Path) -> None:
 def write_all(outputs: Iterable[Output], text: Callable[[], object]) -> None:
     """Write each output, then print `text` unless one took its place. A failure costs no other."""
     wanted = {path: make for path, make in outputs if path is not None}
-    failures = []
+    failures: list[str] = []
     # Standard output comes last, since its reader may leave early.
     for path in sorted(wanted, key=lambda path: path == "-"):
         try:

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from nonnest.cli.options import add_shared_arguments, outlines_of
-from nonnest.errors import InputError
+from nonnest.errors import InputError, check_choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,10 +32,14 @@ def run(args: argparse.Namespace) -> None:
 
     if (args.plot is None) != (args.along is None):
         raise InputError("--plot PATH and --along COLUMN go together.")
-    if args.plot and len(args.models) != 1:
-        raise InputError("--plot draws the predictions of one model: give no more.")
+    outlines = outlines_of(args)
+    if args.plot:
+        first, *others = outlines.values()
+        if others:
+            raise InputError("--plot draws the predictions of one model: give no more.")
+        check_choice("--along", args.along, dict.fromkeys(first.variables))
     check_destinations(args)
-    analysis = analyse(args, outlines_of(args))
+    analysis = analyse(args, outlines)
 
     def plot() -> "Axes":
         (fit,) = analysis.fits

@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from nonnest import __version__
+from nonnest._parallel import Terminated, exit_on_sigterm
 from nonnest.cli.flags import as_flag
 from nonnest.errors import InputError, option_spelling
 
@@ -70,11 +71,14 @@ def _run(argv: Sequence[str]) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command. The status is 0, 1 for an error, 2 for misuse or 130 for Ctrl-C."""
+    """Run a command. The status is 0, 1 for an error, 2 for misuse or 128 plus a signal."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        with (
+            exit_on_sigterm(),
+            warnings.catch_warnings(action="ignore", category=DeprecationWarning),
+        ):
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
             # A command's way of spelling options ends with its context.
             copy_context().run(_run, sys.argv[1:] if argv is None else argv)
@@ -95,6 +99,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         _say("error", "Interrupted.")
         return 130
+    except Terminated:
+        _say("error", "Terminated.")
+        return 143
     return 0
 
 

@@ -83,7 +83,6 @@ def check_outputs(args: argparse.Namespace, *inputs: str | None) -> None:
     from nonnest.cli.destinations import check_paths
 
     check_paths([args.csv], args.plot, [*inputs, args.checkpoint])
-    check_paths([args.checkpoint], None, [getattr(args, "study", None)])
 
 
 def write_outputs(study: Study, args: argparse.Namespace) -> None:

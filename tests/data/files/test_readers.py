@@ -1,8 +1,11 @@
+import csv
 import gzip
 import shutil
 import subprocess
 import sys
 import unicodedata
+import warnings
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,7 @@ from pandas.testing import assert_frame_equal
 from nonnest.data.files.readers import read as read_table
 from nonnest.errors import InputError
 
+REFERENCE = Path(__file__).parents[2] / "reference" / "files"
 CRISIS = pd.read_csv(Path(__file__).parents[3] / "examples" / "crisis.csv")[:40]
 DATA = CRISIS.assign(g=CRISIS.g.replace({"south": "süd, tief"}))
 WANTED = ["x1", "g", "r", "war"]
@@ -228,3 +232,93 @@ def test_a_file_of_several_chunks(read, encoding):
     rows[30_000] = "1,2"
     with pytest.raises(InputError, match="Row 30002 has 2 fields"):
         read("\r\n".join(["x,g,y", *rows]).encode(encoding), ["x", "y"])
+
+
+def test_all_columns_are_read_by_default(read):
+    text = lines("Crises, by dyad", "Exported,2020-01-31", "", TEXT)
+    assert_frame_equal(read(text, None).reset_index(drop=True), DATA, check_dtype=False)
+    assert_is_the_sample(read(SAVED["decimal commas"], None)[WANTED])
+    assert_is_the_sample(read(SAVED["spaces"], None)[WANTED])
+
+
+def test_a_doubtful_column_stays_text_and_blocks_no_other(read):
+    with pytest.warns(UserWarning, match="'x'.*decimal="):
+        frame = read("y\tx\tz\tg\tg\n1\t1.839\t0.5\ta\tb\n0\t592\t2\tc\td", None)
+    assert (frame.x.tolist(), frame.z.tolist()) == (["1.839", "592"], [0.5, 2])
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [["8.2", "8.20"], ["008", "9"], ["1e3", "1000"], [str(10**30), str(10**30 + 1)], ["7", "+7"]],
+)
+def test_text_is_a_number_only_if_that_loses_nothing(read, ids):
+    text = lines("y,id", *(f"1,{label}" for label in ids))
+    assert read(text, None).id.tolist() == ids
+    assert read(text, None, numbers="id").id.tolist() == [float(label) for label in ids]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_long_integers_survive_a_gap_and_a_missing_code(tmp_path, suffix):
+    frame = pd.DataFrame({"y": 1, "id": pd.array([2**62, None, 2**62 + 1, -9])})
+    getattr(frame, f"to_{suffix}")(tmp_path / f"ids.{suffix}", index=False)
+    ids = read_table(tmp_path / f"ids.{suffix}", missing=-9).id
+    assert ids.dropna().tolist() == [2**62, 2**62 + 1]
+
+
+def test_a_row_of_sums_is_refused_at_either_end(read):
+    rows = [f"{number},{number % 2}" for number in range(1, 11)]
+    for text in (lines("x,y", *rows, "55,"), lines("x,y", "55,", *rows)):
+        with pytest.raises(InputError, match="sum of the other rows"):
+            read(text, ["x"])
+    assert len(read(lines("x,y", *rows, "56,"), ["x"])) == 11
+
+
+def test_archives(tmp_path):
+    DATA.to_stata(tmp_path / "data.dta.gz", write_index=False, version=118)
+    assert_is_the_sample(read_table(tmp_path / "data.dta.gz", WANTED))
+    path = tmp_path / "all.zip"
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in ("README.txt", "__MACOSX/._data.csv"):
+            archive.writestr(name, "Crises")
+        archive.writestr("folder/data.csv", TEXT)
+    assert_is_the_sample(read_table(path, WANTED))
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("other.csv", "y\n1")
+    with pytest.raises(InputError, match="sheet="):
+        read_table(path)
+    assert_is_the_sample(read_table(path, WANTED, sheet="folder/data.csv"))
+
+
+@pytest.mark.parametrize("name", ["haven.dta", "haven.sav", "haven.rds", "haven_user_na.rds"])
+def test_a_column_reads_alike_from_each_format_that_haven_writes(name):
+    frame = read_table(REFERENCE / name)
+    assert frame.code.fillna("").tolist() == ["NA", "008", "8", ""] * 3
+    assert frame.region.cat.categories.tolist() == ["north", "south", "east"]
+    assert frame.region.cat.codes.tolist() == [0, 1, 2, -1] * 3
+    assert frame.income.isna().tolist() == [False, True, *[False] * 10]
+    assert frame.age.tolist() == list(range(79, 91))
+    assert frame.share.tolist() == [0.1, 0.2, 0.3] * 4
+    assert frame.town.iloc[0] == frame.town.cat.categories[0] == "Zürich"
+    assert frame.day.iloc[1] == pd.Timestamp("2020-01-02")
+
+
+@pytest.mark.parametrize(
+    ("codes", "labels", "kind"),
+    [
+        ([1, 2, 3, 4, 5], {1: "never", 5: "always"}, "i"),
+        ([1, 2, 3, 4, 9], {9: "unsure"}, "text"),
+        ([-1, 0, 1, 2, 3], {-1: "refused"}, "text"),
+        ([1, 2, 3], {1: "north", 2: "south"}, "category"),
+        ([1, 2, 3], {-9: "refused"}, "i"),
+    ],
+)
+def test_labels_on_some_codes(tmp_path, codes, labels, kind):
+    pd.DataFrame({"x": codes}).to_stata(tmp_path / "data.dta", value_labels={"x": labels})
+    dtype = read_table(tmp_path / "data.dta").x.dtype
+    assert ("category" if dtype == "category" else dtype.kind.replace("O", "text")) == kind
+
+
+def test_reading_leaves_the_process_as_it_was(read):
+    before = csv.field_size_limit(), list(warnings.filters)
+    read(TEXT)
+    assert (csv.field_size_limit(), warnings.filters) == before
