@@ -10,6 +10,7 @@ from .comparison.procedures.shi import shi as shi
 from .comparison.procedures.variance import variance_test as variance_test
 from .comparison.procedures.vuong import vuong as vuong
 from .comparison.table import table as table
+from .data.files.readers import read as read
 from .errors import InputError as InputError
 from .games.strategic import Strategic as Strategic
 from .games.tree import Leaf as Leaf
