@@ -1,0 +1,127 @@
+"""What leaving out each unit does to the estimates, in one Newton step and without refitting.
+
+A row's information is taken to be the outer product of its `slopes`. Only the units' shares of the
+total matter, so the slopes may have any common scale. Arrays have a leading axis of replications.
+"""
+
+import numpy as np
+
+from nonnest._typing import Floats
+from nonnest.inference.units import Units
+
+# A unit with all but this share of the information along a direction determines it alone.
+_ALONE = 1e-9
+# Below this leverage a few terms of a geometric series are cheaper than a decomposition.
+_LIGHT = 0.01
+_SERIES_ERROR = 1e-8
+_RANK_TOLERANCE = 1e-13
+
+
+def whitening(gram: Floats) -> tuple[Floats, Floats]:
+    """W and its generalised inverse, with W `gram` W' the identity on the range of `gram`.
+
+    The rows of W beyond the rank are zero, as are all of them for a matrix that is not finite.
+    """
+    gram = np.where(np.isfinite(gram).all(axis=(1, 2), keepdims=True), gram, 0)
+    sizes = np.sqrt(np.abs(np.diagonal(gram, axis1=1, axis2=2)))[..., None]
+    sizes[sizes == 0] = 1
+    values, vectors = np.linalg.eigh(gram / sizes / sizes.mT)
+    roots = np.sqrt(np.where(values > _RANK_TOLERANCE * values[:, -1:], values, 0))[:, None]
+    return (vectors / sizes / np.where(roots > 0, roots, np.inf)).mT, vectors * sizes * roots
+
+
+def slopes_from_scores(scores: Floats, units: Units) -> Floats:
+    """A stand-in for the slopes (B, P, n), where only the unweighted scores are known.
+
+    A score points the same way, but its length holds the row's residual, and is divided out.
+    """
+    whiten, _ = whitening(units.gram(units.weigh(scores, 0.5)))
+    lengths = np.square(whiten @ scores).sum(axis=1, keepdims=True)
+    return scores / np.sqrt(np.where(lengths > 0, lengths, 1))
+
+
+class Leverage:
+    """Each unit's share M_g of the information, in coordinates where the shares sum to I.
+
+    `whiten` takes scores to those coordinates and `restore` takes them back. `rows` (B, P, n) are
+    the weighted slopes there, and `traces` (B, U) the traces of the shares, without the directions
+    that a unit determines alone. `alone` lists those directions, as arrays (count, P).
+    """
+
+    def __init__(self, slopes: Floats, units: Units) -> None:
+        self.units = units
+        slopes = units.weigh(slopes, 0.5)
+        self.whiten, self.restore = whitening(units.gram(slopes))
+        self.rows = self.whiten @ slopes
+        squares = np.einsum("bpn,bpn->bn", self.rows, self.rows)[:, None]
+        self.traces = np.nan_to_num(units.total(squares)[:, 0]) * (units.counts > 0)
+        self._heavy = []
+        if units.are_rows:
+            self._gains, is_alone = _gains(self.traces)
+            self.alone = [self.rows.mT[is_alone]]
+            self.traces[is_alone] = 0
+            return
+        self.alone = [np.empty((0, slopes.shape[1]))]
+        self._is_light = self.traces < _LIGHT
+        for sample, cluster, block in units.blocks(self.rows, ~self._is_light):
+            shares, axes = _principal_axes(block)
+            gains, is_alone = _gains(shares)
+            self._heavy.append((sample, cluster, axes, gains))
+            self.alone.append(axes.mT[is_alone])
+            self.traces[sample, cluster] -= is_alone.sum(axis=1)
+
+    def steps(self, totals: Floats) -> Floats:
+        """(I - M_g)^+ times each unit's whitened total (B, P, U)."""
+        units, rows = self.units, self.rows
+        if units.are_rows:
+            return totals + rows * (units.products(rows, totals) * self._gains[:, None])
+        steps, term = totals.copy(), totals * self._is_light[:, None]
+        error = largest = self.traces[self._is_light].max(initial=0)
+        while error > _SERIES_ERROR:
+            term = units.total(rows * units.products(rows, term))
+            steps += term
+            error *= largest
+        for sample, cluster, axes, gains in self._heavy:
+            along = np.matvec(axes.mT, totals[sample, :, cluster])
+            steps[sample, :, cluster] += np.matvec(axes, gains * along)
+        return steps
+
+    def inflate(self, totals: Floats) -> Floats:
+        """Units' summed scores (B, P, U), as they would be at estimates made without them.
+
+        The inverse information times these is the jackknife's change in the estimates.
+        """
+        return self.restore @ self.steps(self.whiten @ totals)
+
+    def degrees(self, shares: Floats) -> Floats:
+        """The degrees of freedom (B, K) of K estimates, given units' `shares` (B, K, U) of each."""
+        return effective_degrees(shares, shares * shares, self.units.counts[:, None])
+
+
+def effective_degrees(sizes: Floats, squares: Floats, counts: Floats) -> Floats:
+    """How many equal units would make a variance as precise as these do, along the last axis.
+
+    This is Satterthwaite's (sum of `sizes`)^2 / (sum of `squares`), without the largest unit,
+    which is spent on the estimate itself. So G equal units give G - 1, and G large ones among
+    small ones little more. One dominant unit costs little: the jackknife overstates its part.
+    """
+    sizes = np.where(counts > 0, sizes, 0)
+    largest = sizes.argmax(axis=-1, keepdims=True)
+    rest = counts - (np.arange(sizes.shape[-1]) == largest)
+    with np.errstate(invalid="ignore"):
+        return np.fmax(np.vecdot(rest, sizes) ** 2 / np.vecdot(rest, squares), 1)
+
+
+def _principal_axes(block: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues of block block', and its eigenvectors times their roots."""
+    if block.shape[2] < block.shape[1]:
+        shares, vectors = np.linalg.eigh(block.mT @ block)
+        return shares, block @ vectors
+    shares, vectors = np.linalg.eigh(block @ block.mT)
+    return shares, vectors * np.sqrt(np.abs(shares))[:, None]
+
+
+def _gains(shares: Floats) -> tuple[Floats, np.ndarray]:
+    """1 / (1 - share), or the -1 that removes a direction which one unit determines alone."""
+    is_alone = shares > 1 - _ALONE
+    return 1 / np.where(is_alone, -1, 1 - shares), is_alone

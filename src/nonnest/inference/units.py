@@ -1,0 +1,86 @@
+"""The independent units of a sample: its clusters, or else its rows.
+
+Arrays have a leading axis of B replications, and rows or units along their last axis.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nonnest._typing import Booleans, Floats, Integers
+
+
+class Units:
+    """How the n rows of each of B samples fall into U units.
+
+    `clusters` and `weights` are (n,) or (B, n). Without clusters, a row of frequency weight w
+    stands for w units, and a row with a sampling weight for one. `counts` (B, U) holds these
+    numbers, with 0 for a unit that has no weight.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        clusters: Integers | None = None,
+        weights: Floats | None = None,
+        weight_type: str | None = "frequency",
+    ) -> None:
+        self.shape, self.are_rows = shape, clusters is None
+        # What each row adds to one copy of its unit.
+        self._weights = None if weights is None else np.broadcast_to(weights, shape)
+        self.counts: Floats = np.ones(shape)
+        if clusters is not None:
+            self._width = int(clusters.max()) + 1
+            self._codes = (clusters + self._width * np.arange(shape[0])[:, None]).ravel()
+        if self.are_rows and weight_type != "sampling" and self._weights is not None:
+            self.counts, self._weights = self._weights, None
+        else:
+            self.counts = np.sign(self.total(self.weigh(self.counts[:, None]))[:, 0])
+        self.number: Floats = self.counts.sum(axis=-1)
+
+    def weigh(self, values: Floats, power: float = 1) -> Floats:
+        """Rows' values (B, P, n), times this power of their weights within a unit."""
+        return values if self._weights is None else values * self._weights[:, None] ** power
+
+    def total(self, values: Floats) -> Floats:
+        """Rows' values (B, P, n), summed within units: (B, P, U)."""
+        if self.are_rows:
+            return values
+        totals = np.empty((*values.shape[:2], self._width))
+        for j in range(values.shape[1]):
+            sums = np.bincount(self._codes, values[:, j].ravel(), len(values) * self._width)
+            totals[:, j] = sums.reshape(len(values), -1)
+        return totals
+
+    def products(self, rows: Floats, units: Floats) -> Floats:
+        """The product (B, 1, n) of each row's vector (B, P, n) with its unit's (B, P, U)."""
+        if self.are_rows:
+            return np.einsum("bpn,bpn->bn", rows, units)[:, None]
+        products = np.zeros(self.shape)
+        for j in range(rows.shape[1]):
+            products += rows[:, j] * units[:, j].take(self._codes).reshape(self.shape)
+        return products[:, None]
+
+    def gram(self, totals: Floats) -> Floats:
+        """The sum (B, P, P) of the outer products of units' vectors (B, P, U)."""
+        counted = totals * np.sqrt(self.counts[:, None]) if self.are_rows else totals
+        return counted @ counted.mT
+
+    def blocks(
+        self, values: Floats, chosen: Booleans
+    ) -> Iterator[tuple[Integers, Integers, Floats]]:
+        """The rows of the `chosen` (B, U) clusters, in batches of similar size.
+
+        Each batch is K replications, K clusters, and their values (K, P, m), padded with zeros.
+        """
+        rows = np.flatnonzero(chosen.take(self._codes))
+        rows = rows[np.argsort(self._codes[rows], kind="stable")]
+        sizes = np.bincount(self._codes[rows], minlength=chosen.size)
+        starts, scales = np.cumsum(sizes) - sizes, np.frexp(sizes)[1]
+        for scale in np.unique(scales[sizes > 0]):
+            codes = np.flatnonzero(scales == scale)
+            steps = np.arange(sizes[codes].max())
+            taken = rows.take(starts[codes, None] + steps, mode="clip")
+            block = values[taken // self.shape[1], :, taken % self.shape[1]]
+            block[steps >= sizes[codes, None]] = 0
+            yield codes // self._width, codes % self._width, block.mT
