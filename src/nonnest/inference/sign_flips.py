@@ -19,6 +19,8 @@ _TOLERATED = 0.07
 # Flips of a few large scores hardly move the statistic, and estimation then matters more than they
 # do. So unevenness may take at most this share off the variance that equal units would give.
 _MOST_UNEVEN = 0.35
+# No cluster counts for more than this share of the rows, or than 1.5 clusters of average size.
+_LARGEST_SHARE = 0.08
 # Scores that lack their rare large values, as in a group without events, look far too precise. So
 # the test rejects only where Rao's nearly does: with one term, at a statistic this much larger.
 _BEYOND_RAO = 0.4
@@ -45,6 +47,9 @@ def score_test(
     explains `slopes`, for which the scores stand in by default. q restrictions need q + 2 units.
     """
     n_added = restrictions.shape[-2]
+    slopes = slopes_from_scores(scores, units) if slopes is None else slopes
+    if not units.are_rows:
+        scores, hessian, slopes = _without_dominance(scores, hessian, slopes, units)
     basis = np.linalg.qr(restrictions.mT, mode="complete")[0].mT
     added, kept = np.split(basis @ units.total(units.weigh(scores)), [n_added], axis=1)
     information = basis @ -hessian @ basis.mT
@@ -54,7 +59,6 @@ def score_test(
         cross, whitened = information[:, :n_added, n_added:] @ whiten.mT, whiten @ kept
         added, own = added - cross @ whitened, own - cross @ cross.mT
         dispersion = np.vecdot(np.square(whitened).mean(axis=1), units.counts)
-        slopes = slopes_from_scores(scores, units) if slopes is None else slopes
         absorbed = _absorbed(kept, basis @ slopes, units)
     sums, adjusted = np.matvec(added, units.counts), added + absorbed
     plain, whiten = whitening(units.gram(added))[0], whitening(units.gram(adjusted))[0]
@@ -70,6 +74,30 @@ def score_test(
     return ScoreTest(
         statistic, np.maximum(pvalue, chdtrc(n_added, rao * (1 + _BEYOND_RAO * margin)))
     )
+
+
+def _without_dominance(
+    scores: Floats, hessian: Floats, slopes: Floats, units: Units
+) -> tuple[Floats, Floats, Floats]:
+    """The derivatives, with any cluster that outweighs the rest counted for less.
+
+    Its score would otherwise be most of both the sum and its spread, and hide any effect.
+    """
+    sizes = capped = units.total(units.weigh(np.ones_like(scores[:, :1])))
+    share = np.maximum(_LARGEST_SHARE, 1.5 / units.number)[:, None, None]
+    while (capped > 1.001 * (most := share * capped.sum(axis=2, keepdims=True))).any():
+        capped = np.where(
+            (capped > 1.001 * most).any(axis=2, keepdims=True), np.minimum(capped, most), capped
+        )
+    if capped is sizes:
+        return scores, hessian, slopes
+    factors = units.products(np.ones_like(scores[:, :1]), capped / np.where(sizes > 0, sizes, 1))
+    whiten, restore = whitening(units.gram(units.weigh(slopes, 0.5)))
+    slopes = slopes * np.sqrt(factors)
+    # The Hessian shrinks as the slopes' outer products do.
+    values, axes = np.linalg.eigh(units.gram(whiten @ units.weigh(slopes, 0.5)))
+    shrink = restore @ (axes * np.sqrt(np.abs(values))[:, None]) @ axes.mT @ whiten
+    return scores * factors, shrink @ hessian @ shrink.mT, slopes
 
 
 def _flip_tail(statistic: Floats, n_added: int, leverages: Floats, units: Units) -> Floats:
