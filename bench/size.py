@@ -1,20 +1,28 @@
-"""How often each test rejects when two models are equally good, and when one is better.
+"""How often verdicts are false, and how often they find a real difference.
 
-    python bench/size.py [--replications 2000] [--jobs N] [--only TEXT]
+    python bench/size.py [TABLE ...] [--replications 2000] [--jobs N] [--only TEXT] [--saved FILE]
 
-In every design f sees the regressors F and g sees G. They are equally good by symmetry, or, for a
-collapsed pair, at a strength of G that a very large sample finds. A nested f sees both, and F
-has no effect. For power, F's effect is raised.
+The tables "nested", "non-nested", "further", "power" and "many" run the designs of
+`size_designs.py`. With `--saved`, each row is kept as it is finished, and is not run again.
+
+The table "published" sets Vuong's and Clarke's tests beside the verdict. There f sees the
+regressors F and g sees G. They are equally good by symmetry, or, for a collapsed pair, at a
+strength of G that a very large sample finds. For power, F's effect is raised.
 """
 
 import argparse
+import json
+import zlib
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
 from scipy.optimize import brentq
 
 import nonnest
+import size_designs
 from nonnest.comparison.pair import Pair
 from nonnest.comparison.record import Rule
 from nonnest.comparison.reduction import join
@@ -71,8 +79,6 @@ class Design:
             return nonnest.Linear(latent, f), nonnest.Linear(latent, g)
         if self.kind == "probit":
             return nonnest.Probit(latent > 0, f), nonnest.Probit(latent > 0, g)
-        if self.kind == "nested probit":
-            return nonnest.Probit(latent > 0, np.c_[g, big_f]), nonnest.Probit(latent > 0, g)
         # The signal drives player 2, whom player 1 anticipates.
         y = (0.8 - 0.6 * ndtr(signal) + self.normal(rng) > 0) * (1 + (latent > 0))
         if self.kind.startswith("collapsed"):
@@ -99,26 +105,15 @@ class Design:
 
 DESIGNS = [
     Design("probit"),
-    Design("probit", a=0.25),
     Design("probit", a=0.5, kf=5),
     Design("probit", a=0, kf=5),
     Design("linear", n=100),
-    Design("linear", n=1000),
     Design("linear", n=250, a=0.25, kf=9),
     Design("strategic"),
-    Design("strategic", a=0.5, kf=5),
     Design("collapsed"),
-    Design("collapsed", a=0.25),
-    Design("collapsed", a=0.5, kf=5),
     Design("collapsed", a=0, kf=5),
-    Design("collapsed, empty rival", a=0),
-    Design("nested probit", kf=5, f_effect=0),
     Design("probit", clusters=50, heed_clusters=False),
     Design("probit", clusters=50),
-    Design("linear", clusters=50),
-    Design("strategic", clusters=50),
-    Design("collapsed", clusters=50),
-    Design("nested probit", kf=5, f_effect=0, clusters=50),
 ]
 
 
@@ -127,8 +122,7 @@ def choices(design, replications, seed):
     rng = np.random.default_rng(seed)
     first = design.pair(rng)
     verdict = verdict_test(first.circumstances)
-    columns = {} if first.circumstances.is_nested else COLUMNS
-    columns = columns | {"Verdict": (verdict.name, "none")}
+    columns = COLUMNS | {"Verdict": (verdict.name, "none")}
     tests = {TESTS[test] for test, _ in columns.values()}
     pairs = (design.pair(rng) for _ in range(replications))
     numbers = join(
@@ -137,31 +131,107 @@ def choices(design, replications, seed):
     return {k: TESTS[test].choices(numbers, Rule(correction=c)) for k, (test, c) in columns.items()}
 
 
-def row(design, replications, seed):
+def published_row(design, replications, seed):
     null = design.balanced()
     sizes = choices(null, replications, seed)
-    effect = ADVANTAGE + (design.a if design.f_effect is None else design.f_effect)
-    powers = choices(replace(null, f_effect=effect), replications // 2, seed + 1000)
-    cells = {
-        k: f"{100 * np.mean(sizes[k] != 0):.1f} ({np.mean(powers[k] == 1):.0%})" for k in sizes
-    }
-    failed = replications - len(sizes["Verdict"])
-    return [str(design), *(cells.get(name) for name in (*COLUMNS, "Verdict")), failed]
+    powers = choices(replace(null, f_effect=ADVANTAGE + design.a), replications // 2, seed + 1)
+    return [f"{percent(sizes[k] != 0)} ({np.mean(powers[k] == 1):.0%})" for k in sizes]
+
+
+def verdict_and_classical(case):
+    """The verdict's choice and that of the classical test, each None where there is none."""
+    try:
+        pair = Pair(case.a, case.b, cluster=case.cluster)
+    except nonnest.InputError:
+        return None, None
+    found = pair.circumstances
+    names = ("f" if found.is_least_squares else "lr") if found.is_nested else "vuong"
+    tests = verdict_test(found), TESTS[names]
+    numbers = pair.reduce([test for test in tests if not test.objection(found)], ["none"])
+    made = [None if test.objection(found) else test.choices(numbers, Rule())[0] for test in tests]
+    is_missing = made[0] is not None and np.isnan(tests[0].statistics(numbers, Rule())[0])
+    return None if is_missing else made[0], made[1]
+
+
+def pair_row(design, replications, seed):
+    """Rejections among the replications that get an answer, and the share that get a verdict."""
+    rng = np.random.default_rng(seed)
+    made = []
+    for _ in range(replications):
+        try:
+            made.append(verdict_and_classical(design(rng)))
+        except nonnest.InputError:  # A rare outcome never occurred.
+            made.append((None, None))
+    verdicts, classical = np.array(made, float).T
+    rates = [percent(each[~np.isnan(each)] != 0) for each in (classical, verdicts)]
+    return [*rates, percent(~np.isnan(verdicts))]
+
+
+def many_row(design, replications, seed):
+    from arch.bootstrap import MCS
+
+    rng, (count, leaders, slope) = np.random.default_rng(seed), design
+    records = []
+    for _ in range(replications):
+        fits = size_designs.many_probits(rng, count, leaders, slope)
+        result = nonnest.compare(fits, names=range(count))
+        kept = [int(name) for name in result.confidence_set]
+        theirs = []
+        if leaders == 1:
+            peer = MCS(-np.array([fit.llobs for fit in fits]).T, 0.05, 1000, 1, seed=rng)
+            peer.compute()
+            theirs = list(peer.included)
+        is_true = leaders == 1 and result.best == "0"
+        is_false = result.best is not None and not is_true
+        records.append((0 in kept, is_false, is_true, theirs == [0], len(kept)))
+    *shares, sizes = np.array(records).T
+    shown = [percent(each) for each in shares[: 4 if leaders == 1 else 2]]
+    return [f"{sizes.mean():.1f}", *shown, *[""] * (4 - len(shown))]
+
+
+def percent(flags):
+    return f"{100 * np.mean(flags):.1f}" if len(flags) else ""
+
+
+_PAIR = ["Classical", "Verdict", "Gets a verdict"]
+_MANY = ["Size of set", "Holds a given best", "False best", "True best", "arch's MCS"]
+TABLES = {
+    "nested": (_PAIR, pair_row, size_designs.NESTED),
+    "non-nested": (_PAIR, pair_row, size_designs.NON_NESTED),
+    "further": (_PAIR, pair_row, size_designs.FURTHER),
+    "power": (_PAIR, pair_row, size_designs.POWER),
+    "many": (_MANY, many_row, size_designs.MANY),
+    "published": ([*COLUMNS, "Verdict"], published_row, {str(d): d for d in DESIGNS}),
+}
+
+
+def table_row(table, name, replications):
+    _, run, designs = TABLES[table]
+    return name, run(designs[name], replications, zlib.crc32(name.encode()))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
     parser.add_argument("--replications", type=int, default=2000)
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--only", default="", help="run the designs whose name holds this text")
+    parser.add_argument("--saved", type=Path, help="a JSON file of finished rows")
     args = parser.parse_args()
-    rows = Parallel(args.jobs)(
-        delayed(row)(design, args.replications, seed)
-        for seed, design in enumerate(DESIGNS)
-        if args.only in str(design)
-    )
-    print("Percent of true nulls rejected at a nominal 5%, with power in brackets\n")
-    print(render(["Design", *COLUMNS, "Verdict", "Failed"], rows, "markdown"))
+    saved = json.loads(args.saved.read_text()) if args.saved and args.saved.exists() else {}
+    for table in args.tables or TABLES:
+        headers, _, designs = TABLES[table]
+        done = saved.setdefault(f"{table}, {args.replications}", {})
+        names = [name for name in designs if args.only in name]
+        task = delayed(partial(table_row, table, replications=args.replications))
+        tasks = [task(name) for name in names if name not in done]
+        for name, cells in Parallel(args.jobs, return_as="generator")(tasks):
+            done[name] = cells
+            if args.saved:
+                args.saved.write_text(json.dumps(saved, indent=1))
+        rows = [[name, *done[name]] for name in names]
+        print(f"\n{table}: percent, at a nominal 5%\n")
+        print(render(["Design", *headers], rows, "markdown"), flush=True)
 
 
 if __name__ == "__main__":

@@ -247,8 +247,15 @@ def test_each_kind_of_pair_is_sent_to_its_own_test():
     forth, back = nonnest.lr_test(small, large), nonnest.lr_test(large, small)
     assert (forth.preferred, back.preferred, forth.pvalue) == ("b", "a", back.pvalue)
     row = nonnest.compare(small, large).pairs[0]
-    assert (row["test"], row["pvalue"], row["preferred"]) == ("lr", forth.pvalue, "b")
-    assert nonnest.compare(small, large, cluster="group").pairs[0]["test"] == "robust_lr"
+    assert (row["test"], row["pvalue"], row["preferred"]) == (
+        "score",
+        nonnest.score_test(small, large).pvalue,
+        "b",
+    )
+    assert "Likelihood-ratio test" in str(nonnest.compare(small, large))
+    clustered = nonnest.compare(small, large, cluster="group").pairs[0]
+    assert clustered["pvalue"] == nonnest.lr_test(small, large, cluster="group").pvalue
+    assert nonnest.lr_test(small, large, cluster="group", robust=True).test == "robust_lr"
 
 
 def test_the_robust_likelihood_ratio_survives_misspecification():
@@ -262,13 +269,18 @@ def test_the_robust_likelihood_ratio_survives_misspecification():
     assert 0.01 < robust < 0.09 < 0.17 < classical
 
 
-def test_fits_off_their_maximum_get_a_reason_and_no_verdict():
+def test_separation_in_one_model_gets_a_reason_and_no_verdict():
     separated = probit("x1 + s", DATA.assign(s=DATA.war * (DATA.x2 > 1)))
     result = nonnest.compare(separated, probit("x2"), probit("z1", penalty="firth"), probit("x3"))
     verdicts = {(row["a"], row["b"]): row for row in result.pairs}
     assert "separation" in verdicts["a", "b"]["verdict"]
-    assert "penalised" in verdicts["b", "c"]["verdict"]
-    assert [key for key, row in verdicts.items() if row["test"]] == [("b", "d")]
+    assert "firth" in verdicts["a", "b"]["verdict"]
+    assert verdicts["b", "c"]["test"] == "adjusted"
+    assert [key for key, row in verdicts.items() if row["test"]] == [
+        ("b", "c"),
+        ("b", "d"),
+        ("c", "d"),
+    ]
     assert result.models[0]["akaike_weight"] is None
     assert "No verdict" in str(result)
     with pytest.raises(InputError, match="no interior maximum"):
@@ -288,7 +300,9 @@ def test_compare_agrees_with_the_single_tests(three):
     assert weights == [pytest.approx(odds / (1 + odds)), pytest.approx(1 / (1 + odds)), None]
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["pairs"] == result.pairs
     assert str(pickle.loads(pickle.dumps(result))) == str(result)
-    assert all(word in str(result) for word in ("Shi's", "binomial", "Holm", "AIC", "a_$1"))
+    assert all(
+        word in result.summary(pairs=True) for word in ("Shi's", "binomial", "Holm", "AIC", "a_$1")
+    )
 
 
 def test_the_plot_labels_the_largest_differences(three):

@@ -7,8 +7,8 @@ from scipy import linalg, optimize, stats
 
 import nonnest
 from nonnest.comparison import registry, sample
-from nonnest.comparison.candidates import candidate
 from nonnest.comparison.procedures import shi_law
+from nonnest.comparison.reading import candidate
 from nonnest.comparison.record import Rule
 from nonnest.comparison.reduction import reduce_rows
 from nonnest.comparison.sample import FitBatch, LogLikelihoods
@@ -43,7 +43,7 @@ def test_a_batch_gives_each_pair_its_own_answer():
         expected = [single(*pair).pvalue for pair in fits]
         expected[2] = np.nan
         np.testing.assert_allclose(
-            registry.TESTS[test].pvalues(numbers, Rule(correction="bic")), expected, rtol=1e-9
+            registry.TESTS[test].pvalues(numbers, Rule()), expected, rtol=1e-9
         )
     assert not any(decide(numbers, test, alpha=0.9)[2] for test in NAMES)
 
@@ -136,7 +136,9 @@ def test_adjusted_z_matches_its_formula_in_the_users_units():
     k = linalg.block_diag(-war.hessian(game.params), probit.model.hessian(probit.params))
     bias = (g * u).sum() - np.trace(k @ u.T @ u) / 2
     z = (d.sum() - bias) / np.sqrt(len(d) * np.var(d + u @ g.sum(axis=0)))
-    assert nonnest.adjusted_vuong(game, probit).statistic == pytest.approx(z, rel=1e-6)
+    assert nonnest.adjusted_vuong(game, probit, jackknife=False).statistic == pytest.approx(
+        z, rel=1e-6
+    )
 
 
 def test_the_adjusted_test_is_shis_when_nothing_is_collapsed():

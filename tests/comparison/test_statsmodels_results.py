@@ -11,7 +11,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import nonnest
 from nonnest import InputError
-from nonnest.comparison.candidates import candidate
+from nonnest.comparison.reading import candidate
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -30,25 +30,21 @@ class DifferentOutcomes(InputError):
 class Alignment(NamedTuple):
     """`order` puts b's rows in the order of a's, if they are not in it already.
 
-    `outcome` describes what is compared, if a fit is collapsed.
+    `outcome` describes what is compared, if a fit is collapsed. A pair that `is_recoded` has the
+    same categories under different numbers.
     """
 
     order: Integers | None
     classes: Collapses
     outcome: str | None
+    is_recoded: bool = False
 
 
 def align(a: Candidate, b: Candidate, outcome: int | str | None = None) -> Alignment:
     """Match the rows by their labels and the outcomes by their values, or refuse."""
-    if len(a.llobs) != len(b.llobs):
-        raise InputError(
-            f"The fits use different rows: {len(a.llobs):,} and {len(b.llobs):,}. {_SAME_ROWS}"
-        )
-    if {a.is_discrete, b.is_discrete} == {True, False}:
-        raise DifferentOutcomes(
-            "One fit gives its outcome a probability and the other a density, so their "
-            "likelihoods are not on one scale. Compare models of the same kind of outcome."
-        )
+    _check_counts(a, b)
+    if isinstance(a.is_discrete, bool) and isinstance(b.is_discrete, bool):
+        _check_scales(a, b, None)
     classes = (_singled_out(a, outcome), _singled_out(b, outcome))
     if outcome is not None and not any(has_leaves(c) for c in (a, b)):
         raise InputError(
@@ -58,14 +54,24 @@ def align(a: Candidate, b: Candidate, outcome: int | str | None = None) -> Align
     refusal = InputError(f"The fits use as many rows, but not the same ones. {_SAME_ROWS}")
     for order in _row_orders(a.origin, b.origin):
         if (matched := _match_outcomes(a, b, order, classes)) is not None:
+            _check_scales(a, b, order)
             _check_weights(a, b, order)
             return Alignment(order, matched, _describe(a, matched[0]) or _describe(b, matched[1]))
+        if not any(classes) and _is_recoded(a, b, order):
+            _check_weights(a, b, order)
+            return Alignment(order, classes, None, is_recoded=True)
         refusal = DifferentOutcomes(
             "The fits have different outcomes, or different rows. Both must explain the same y, "
             "coded alike, or one a merging of the other's outcomes"
             + ("." if outcome is None else f", here {outcome!r} against the rest.")
         )
     raise refusal
+
+
+def row_order(a: Candidate, b: Candidate) -> Integers | None:
+    """What puts b's rows in the order of a's, whatever their outcomes."""
+    _check_counts(a, b)
+    return None if a is b else next(_row_orders(a.origin, b.origin), None)
 
 
 def in_order(rows: Rows, order: Integers | None) -> Rows:
@@ -82,6 +88,13 @@ def common_rows(origins: Sequence[Origin | FormulaRows]) -> list[Integers]:
         keys = [pd.Index(_positions(origin)) for origin in origins]
     common = reduce(lambda kept, key: kept[kept.isin(key)], keys)
     return [key.get_indexer(common) for key in keys]
+
+
+def _check_counts(a: Candidate, b: Candidate) -> None:
+    if len(a.llobs) != len(b.llobs):
+        raise InputError(
+            f"The fits use different rows: {len(a.llobs):,} and {len(b.llobs):,}. {_SAME_ROWS}"
+        )
 
 
 def _positions(origin: Origin | FormulaRows) -> Integers:
@@ -138,6 +151,8 @@ def _equal(first: np.ndarray, second: np.ndarray) -> bool:
     """Equality, but for the digits that numbers lose in a file."""
     if np.array_equal(first, second):
         return True
+    if first.shape != second.shape:
+        return False
     kinds = {first.dtype.kind, second.dtype.kind}
     if "f" not in kinds or not kinds <= {*"iuf"}:
         return False
@@ -185,6 +200,25 @@ def _merging(fine: Candidate, codes: Integers, coarse: np.ndarray) -> Classes | 
     return classes if classes and 1 < len({*classes}) < len(classes) else None
 
 
+def _is_recoded(a: Candidate, b: Candidate, order: Integers | None) -> bool:
+    if a.outcomes is None or b.outcomes is None or a.y is None or b.y is None:
+        return False
+    classes = classes_seen(a.y, in_order(b.y, order), len(a.outcomes.sets))
+    is_one_to_one = classes is not None and len({*classes}) == len(classes) == len(b.outcomes.sets)
+    return is_one_to_one and a.outcomes.is_partition and b.outcomes.is_partition
+
+
+def _check_scales(a: Candidate, b: Candidate, order: Integers | None) -> None:
+    first, second = a.is_discrete, b.is_discrete
+    if first is None or second is None:
+        return
+    if np.any(first != (second if isinstance(second, bool) else in_order(second, order))):
+        raise DifferentOutcomes(
+            "One fit gives an outcome a probability and the other a density, so their "
+            "likelihoods are not on one scale. Compare models of the same kind of outcome."
+        )
+
+
 def _describe(fit: Candidate, classes: Classes | None) -> str | None:
     return describe_classes(fit.outcomes, classes) if fit.outcomes and classes else None
 
@@ -194,5 +228,9 @@ def _check_weights(a: Candidate, b: Candidate, order: Integers | None) -> None:
         return  # a bare vector takes the other fit's weights
     first = 1.0 if a.weights is None else a.weights
     second = 1.0 if b.weights is None else in_order(b.weights, order)
-    if not np.allclose(first, second, rtol=1e-12, atol=0):
+    if first is second:
+        return
+    if a.sampling.has_sampling_weights != b.sampling.has_sampling_weights or not np.allclose(
+        first, second, rtol=1e-12, atol=0
+    ):
         raise InputError("The fits weight the rows differently. Give both the same weights.")

@@ -11,17 +11,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
-from nonnest._typing import Floats, Integers
+from nonnest._typing import Booleans, Floats, Integers
 from nonnest.comparison.coarsening import Classes
-from nonnest.comparison.sample import FitBatch, LogLikelihoods
-from nonnest.data.arrays import as_matrix, as_weights
-from nonnest.errors import InputError, check_count
+from nonnest.comparison.sample import FitBatch, LogLikelihoods, Sampling
+from nonnest.errors import InputError
 from nonnest.families.outcomes import Outcomes
 from nonnest.families.structure import Structure
 from nonnest.inference.covariance import inverse
 from nonnest.inference.fit import Fit
+from nonnest.inference.jackknife import Leverage, slopes_from_scores
 from nonnest.models.base import Model
-from nonnest.models.least_squares import LeastSquares, as_column
+from nonnest.models.least_squares import LeastSquares
 from nonnest.models.likelihood_model import LikelihoodModel
 
 if TYPE_CHECKING:
@@ -48,7 +48,15 @@ class Origin(NamedTuple):
 
 @dataclass(eq=False)
 class Candidate:
-    """What is known of a fit. None stands for unknown. See `Traits` for the two reasons."""
+    """What is known of a fit. None stands for unknown.
+
+    `failure` says why there is no interior maximum. The tests can still use a fit that
+    `is_at_supremum`, whose derivatives are then along the directions that keep their curvature, and
+    which may have `separated` rows. `off_peak` says why the estimates are not the maximum.
+    `evaluate` gives the rows' log-likelihoods, the scores and the Hessian at any `params`.
+    `is_discrete` says whether the likelihoods are probabilities, for all rows or for each.
+    `cluster_refusal` says why its own covariance cannot serve, so that clusters must be given.
+    """
 
     title: str
     llobs: Floats
@@ -56,14 +64,22 @@ class Candidate:
     differentiate: Callable[[], tuple[Floats, Floats]] | None = None
     describe: Callable[[], Structure] | None = None
     y: np.ndarray | None = None
-    is_discrete: bool | None = None
+    is_discrete: bool | Booleans | None = None
     weights: Floats | None = None
+    weight_type: str | None = "frequency"
     clusters: Integers | None = None
+    cluster_name: str | None = None
+    cluster_refusal: str | None = None
     is_robust: bool = False
     origin: Origin | None = None
     status: str = "converged"
     failure: str | None = None
     off_peak: str | None = None
+    params: Floats | None = None
+    evaluate: Callable[[Floats], tuple[Floats, Floats, Floats]] | None = None
+    is_at_supremum: bool = False
+    separated: Booleans | None = None
+    is_penalised: bool = False
     model: Model | None = None
     fit: Fit | None = None
 
@@ -77,6 +93,32 @@ class Candidate:
         if self.differentiate is None:
             raise InputError(f"{self.title} supplies no `scores` and `hessian`.")
         return self.differentiate()
+
+    @cached_property
+    def cluster_params(self) -> int:
+        """How many of its parameters one cluster determines alone."""
+        scores = self.derivatives[0][None]
+        if not scores.size:
+            return 0
+        units = self.sampling.units((1, len(self.llobs)))
+        return sum(map(len, Leverage(slopes_from_scores(scores, units), units).alone))
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.weights, self.clusters, self.weight_type)
+
+    @property
+    def sample_text(self) -> str:
+        """Such as "900 observations in 30 clusters by country"."""
+        text = f"{self.sampling.size(len(self.llobs)):,.10g} observations"
+        if self.sampling.has_sampling_weights:
+            text += " with sampling weights"
+        elif self.weights is not None:
+            text += f" ({len(self.llobs):,} rows with frequency weights)"
+        if self.clusters is not None:
+            text += f" in {self.clusters.max() + 1:,} clusters"
+            text += f" by {self.cluster_name}" if self.cluster_name else ""
+        return text
 
     @property
     def outcomes(self) -> Outcomes | None:
@@ -99,7 +141,8 @@ class Candidate:
         own = _batch_of_one(self.llobs, *(self.derivatives if derivatives else ()))
         if classes is None or self.fit is None or not isinstance(self.model, LikelihoodModel):
             chi2 = np.array([self.fit.chi2]) if self.fit and self.regression else None
-            return FitBatch(self.n_params or 0, own, chi2=chi2)
+            params = None if self.params is None else self.params[None]
+            return FitBatch(self.n_params or 0, own, chi2=chi2, params=params)
         leaves = self.model.leaf_sets(self.model.y, classes)
         collapsed = self.model.rows_with(leaves, self.fit, derivatives)
         return FitBatch(self.fit.n_params, _batch_of_one(*collapsed), own)
@@ -117,26 +160,6 @@ class Candidate:
             self.off_peak = "its scores do not sum to zero, so it is penalised or stopped early"
 
 
-def candidate(fit: object) -> Candidate:
-    """Read one of our fits, a statsmodels result, an object with `llobs`, or a bare vector."""
-    if isinstance(fit, Candidate):
-        return fit
-    if isinstance(fit, Fit):
-        return _own(fit)
-    if any(kind.__module__.startswith("statsmodels.") for kind in type(fit).__mro__):
-        from nonnest.comparison.statsmodels_results import read_result
-
-        return read_result(fit)
-    if hasattr(fit, "llobs"):
-        return _by_protocol(fit)
-    if isinstance(fit, str) or not np.iterable(fit):
-        remedy = (
-            "Call its fit() first." if hasattr(fit, "fit") else "Give it `llobs` and `n_params`."
-        )
-        raise InputError(f"A {type(fit).__name__} is not a fitted model. {remedy}")
-    return _from_rows("Log-likelihoods", fit)
-
-
 def frame_origin(frame: pd.DataFrame, labels: pd.Index, variables: list[str]) -> Origin:
     """The origin of the rows of a pandas frame that bear these labels."""
     from nonnest.data.frames import Frame
@@ -149,69 +172,6 @@ def frame_origin(frame: pd.DataFrame, labels: pd.Index, variables: list[str]) ->
         return Frame(frame).vector(values, label).to_numpy()[kept]
 
     return Origin(labels, len(frame) - len(labels), variables, column)
-
-
-def model_candidate(model: Model, penalty: str | None = None, fit: Fit | None = None) -> Candidate:
-    """One of our models. Without its `fit`, that is enough to tell which tests will apply."""
-    source, regression = model.source, isinstance(model, LeastSquares)
-    origin = None
-    if source is not None:
-        origin = Origin(source.labels, source.n_dropped, source.variables, source.column)
-    return Candidate(
-        model.title,
-        fit.llobs if fit else np.zeros(model.n_rows),
-        len(model.param_names) + (regression and not model.has_fixed_scale),
-        differentiate=lambda: (fit or model.fit_from(None, penalty)).derivatives(),
-        describe=lambda: model.structure(fit),
-        y=model.y,
-        is_discrete=model.outcomes is not None,
-        weights=model.weights,
-        origin=origin,
-        off_peak=penalty and f"it is penalised ({penalty})",
-        model=model,
-        fit=fit,
-    )
-
-
-def _own(fit: Fit) -> Candidate:
-    result = model_candidate(fit.model, fit.penalty, fit)
-    result.clusters, result.is_robust = fit.clusters, fit.cov_type in ("robust", "cluster")
-    result.status, result.failure = fit.status, None if fit.converged else fit.message
-    return result
-
-
-def _by_protocol(fit: object) -> Candidate:
-    result = _from_rows(type(fit).__name__, getattr(fit, "llobs", None))
-    llobs = result.llobs
-    n_params = result.n_params = check_count("n_params", getattr(fit, "n_params", None), 0)
-    result.weights = as_weights(getattr(fit, "weights", None), len(llobs))
-    y, scores, hessian = (getattr(fit, name, None) for name in ("y", "scores", "hessian"))
-    if y is not None:
-        result.y = as_column("y", y, len(llobs))
-    if not getattr(fit, "converged", True):
-        result.status, result.failure = "not_converged", "It reports that it did not converge."
-    if scores is not None and hessian is not None:
-        scores = as_matrix("scores", scores, len(llobs)).values
-        hessian = as_matrix("hessian", np.atleast_2d(hessian)).values
-        if (scores.shape[1], *hessian.shape) != (n_params,) * 3:
-            raise InputError(
-                f"With n_params = {n_params}, scores must have the shape {len(llobs), n_params} "
-                f"and hessian {n_params, n_params}, not {scores.shape} and {hessian.shape}."
-            )
-        result.differentiate = lambda: (scores.T, hessian)
-        result.check_peak()
-    return result
-
-
-def _from_rows(title: str, values: object) -> Candidate:
-    llobs = as_column("llobs", values)
-    if len(llobs) < 2:
-        raise InputError("llobs must hold a log-likelihood for each row, of at least two rows.")
-    if hasattr(values, "to_frame") and hasattr(values, "index"):
-        return Candidate(
-            title, llobs, origin=frame_origin(values.to_frame("llobs"), values.index, [])
-        )
-    return Candidate(title, llobs)
 
 
 def _batch_of_one(*parts: Floats) -> LogLikelihoods:

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
-from math import isfinite, log
+from math import isfinite
 from string import ascii_lowercase
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nonnest._typing import Floats
-from nonnest.comparison.alignment import DifferentOutcomes, has_leaves
-from nonnest.comparison.candidates import Candidate, Cluster, candidate
-from nonnest.comparison.pair import Pair
+from nonnest.comparison import summary
+from nonnest.comparison.candidates import Cluster
+from nonnest.comparison.pair import UNCOUNTED
+from nonnest.comparison.ranking import Place, Ranking
 from nonnest.comparison.record import CORRECTIONS
-from nonnest.comparison.sample import Sampling
-from nonnest.comparison.summary import summarise_comparison
-from nonnest.comparison.verdict import Finding, RowDifferences, examine
+from nonnest.comparison.rivals import Rivals
+from nonnest.comparison.verdict import Finding, PairRow, RowDifferences, examine
 from nonnest.errors import InputError, check_choice, check_share, suggestion
 from nonnest.report.document import Document, Reportable
 
@@ -32,65 +31,113 @@ MAX_MODELS = 100
 def compare(
     *fits: object,
     names: Sequence[str] | None = None,
+    against: str | None = None,
     alpha: float = 0.05,
     correction: str = "auto",
     outcome: int | str | None = None,
     cluster: Cluster = None,
     **named_fits: object,
 ) -> Comparison:
-    """Compare two or more fits of the same rows, pair by pair.
+    """Rank two or more fits of the same rows, and say which of them may be the best.
 
     Each verdict rests on the test that holds its level for that pair: Shi's for non-nested
-    models, the likelihood-ratio or F test for nested ones, and the adjusted z where a model is
-    collapsed to meet a coarser one. Holm's method keeps the chance of any false verdict to `alpha`.
+    models, the wild score test for nested ones, and the adjusted z where a model is collapsed or
+    penalised.
 
-    Models are called a, b, c unless `names`, keywords or a dict name them. `correction` picks
-    which of Vuong's and Clarke's figures get the plain column names, and changes no verdict.
-    `outcome` and `cluster` are as for `vuong`.
+    Parameters
+    ----------
+    *fits, **named_fits
+        Up to 100 fits, statsmodels results or objects with `llobs` and `n_params`, or one list or
+        dict of them. They are called a, b, c unless keywords, a dict or `names` name them.
+    names
+        A name for each of `fits`.
+    against
+        The name of one model. Only its pairs are tested, and p-values are adjusted for those.
+    alpha
+        The level of the verdicts. The confidence set holds the best model 1 - alpha of the time.
+    correction
+        "none" (as is "auto"), "aic" or "bic": which of Vuong's and Clarke's figures get the plain
+        column names. It changes no verdict.
+    outcome
+        A leaf, by number or name. Models of several outcomes are collapsed to it against the rest.
+    cluster
+        A column's name, or a label for each row. By default, the clusters of any of the fits.
+
+    Returns
+    -------
+    Comparison
+        It prints as a report, and has `best`, `confidence_set`, `ranking` and `pairs`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import nonnest
+    >>> data = pd.read_csv("examples/crisis.csv")
+    >>> terms = ["x1", "x2", "z1"]
+    >>> fits = {x: nonnest.Probit.from_formula(f"war ~ {x}", data).fit() for x in terms}
+    >>> nonnest.compare(fits).confidence_set
+    ['z1']
     """
     check_share("alpha", alpha)
-    if correction != "auto":
-        check_choice("correction", correction, CORRECTIONS)
-    models = {name: candidate(fit) for name, fit in _named(fits, names, named_fits).items()}
-    is_collapsible = {name: has_leaves(fit) for name, fit in models.items()}
-    findings, refusals = [], {}
-    for key in combinations(models, 2):
-        applies = any(is_collapsible[name] for name in key) or not any(is_collapsible.values())
-        try:
-            pair = Pair(models[key[0]], models[key[1]], outcome if applies else None, cluster, key)
-        except DifferentOutcomes as error:
-            refusals[key] = error
-            findings.append(Finding(key, "different outcomes", reason=str(error)))
-        except InputError as error:
-            raise InputError(f"Models {key[0]} and {key[1]}: {error}") from None
-        else:
-            findings.append(examine(pair, alpha, pair.correction(correction)))
-    for name in models:
-        if len(keys := [key for key in refusals if name in key]) == len(models) - 1:
-            raise InputError(f"Models {' and '.join(keys[0])}: {refusals[keys[0]]}")
-    adjusted = holm([finding.pvalue for finding in findings])
-    pairs = [finding.row(p, alpha) for finding, p in zip(findings, adjusted, strict=True)]
-    return Comparison(alpha, _model_rows(models, findings), pairs, findings)
+    check_choice("correction", correction, ("auto", *CORRECTIONS))
+    rivals = Rivals(_named(fits, names, named_fits), outcome, cluster)
+    if against is not None:
+        check_choice("against", against, rivals.fits)
+    return Comparison(rivals, alpha, "none" if correction == "auto" else correction, against)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Reportable):
-    """`models` and `pairs` are lists of plain dicts, with None for a figure that does not apply."""
+    """The result of `compare`. Pairs are tested only when their figures are asked for.
 
-    alpha: float
-    models: list[dict[str, Any]]
-    pairs: list[dict[str, Any]]
-    findings: list[Finding]
+    `models`, `ranking` and `pairs` are lists of plain dicts, with None for a figure that does not
+    apply. `n_clusters` and `cluster_name` describe the clusters that every test uses.
+    """
 
-    @property
-    def names(self) -> list[str]:
-        return [model["name"] for model in self.models]
+    def __init__(self, rivals: Rivals, alpha: float, correction: str, against: str | None) -> None:
+        self.alpha, self.correction, self.against = alpha, correction, against
+        self.names, self.models = list(rivals.fits), rivals.rows()
+        self._rivals, self._findings = rivals, dict[tuple[str, str], Finding]()
+        fits = rivals.fits.values()
+        if correction != "none" and any(fit.n_params is None for fit in fits):
+            raise InputError(UNCOUNTED)
+        first = next((fit for fit in fits if fit.weights is not None), next(iter(fits)))
+        self.n_clusters = None if first.clusters is None else int(first.clusters.max()) + 1
+        self.cluster_name, self._sample = first.cluster_name, first.sample_text
 
     @property
     def best(self) -> str | None:
-        """The model that is preferred to every other, if there is one."""
-        wins = [pair["preferred"] for pair in self.pairs]
-        return next((name for name in self.names if wins.count(name) == len(self.names) - 1), None)
+        """The model that beats each rival at `alpha`, if there is one."""
+        return self._ranking.best
+
+    @property
+    def confidence_set(self) -> list[str]:
+        """The names of the models that may be the best, the leader first."""
+        return list(self._ranking.confidence_set)
+
+    @property
+    def ranking(self) -> list[Place]:
+        """The models in order, each with its gap to the leader and its own test against it."""
+        return [self._ranking.place(name) for name in self._ranking.names]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The results of every test on each of `pairs`."""
+        keys = list(combinations(self.names, 2))
+        if self.against is not None:
+            keys = [(self.against, name) for name in self.names if name != self.against]
+        return [self._finding(*key) for key in keys]
+
+    @cached_property
+    def pairs(self) -> list[PairRow]:
+        """Each pair's figures. Holm's method keeps the chance of any false verdict to `alpha`."""
+        adjusted = holm([finding.pvalue for finding in self.findings])
+        return [f.row(p, self.alpha) for f, p in zip(self.findings, adjusted, strict=True)]
+
+    def pair(self, a: str, b: str) -> Document:
+        """The report of one pair, as if it were the only one."""
+        finding = self._finding(*self._two(a, b))
+        verdict = finding.row(finding.pvalue, self.alpha)["verdict"]
+        return Document(f"Two models of {self._sample}", verdict, *summary.pair_blocks([finding]))
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each pair. `preferred` is a model's name, or None."""
@@ -99,42 +146,100 @@ class Comparison(Reportable):
         preferred = pd.Series([pair["preferred"] for pair in self.pairs], dtype=object)
         return pd.DataFrame(self.pairs).assign(preferred=preferred)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """Everything, in the types of JSON."""
-        tables = {"models": self.models, "pairs": self.pairs}
-        return {"alpha": self.alpha, "best": self.best} | {
-            name: [{key: _finite(value) for key, value in row.items()} for row in rows]
-            for name, rows in tables.items()
+        facts = ("alpha", "best", "confidence_set", "against", "n_clusters", "cluster_name")
+        return {name: getattr(self, name) for name in facts} | {
+            name: [{key: _finite(x) for key, x in row.items()} for row in getattr(self, name)]
+            for name in ("models", "ranking", "pairs")
         }
 
     def differences(self, a: str | None = None, b: str | None = None) -> pd.Series:
         """Each row's log-likelihood under `a` less that under `b`: by default, the first pair."""
         import pandas as pd
 
-        rows, _ = self._find(a, b)
+        rows = self._rows(*self._two(a, b))
         return pd.Series(rows.values, rows.labels, name="difference")
 
     def plot(self, a: str | None = None, b: str | None = None, ax: Axes | None = None) -> Axes:
-        """The rows' differences in order of size, with the most influential rows labelled."""
+        """A pair's differences in order of size. Of three or more models, the ranking."""
         from nonnest.report.differences import plot_differences
 
-        rows, names = self._find(a, b)
-        return plot_differences(self.differences(a, b), rows.weights, names, ax)
+        if a is None and b is None and len(self.names) > 2:
+            return self.plot_ranking(ax)
+        names = self._two(a, b)
+        return plot_differences(self.differences(*names), self._rows(*names).weights, names, ax)
 
-    def summary(self) -> Document:
-        """The report, as text that a notebook shows as tables."""
-        return summarise_comparison(self.alpha, self.best, self.models, self.pairs, self.findings)
+    def plot_ranking(self, ax: Axes | None = None) -> Axes:
+        """Each model's gap to the leader with its interval, and the confidence set marked."""
+        from nonnest.report.ranking import plot_ranking
 
-    def _find(self, a: str | None, b: str | None) -> tuple[RowDifferences, tuple[str, str]]:
+        places = self.ranking
+        gaps = np.array([(place["gap"], place["lower"], place["upper"]) for place in places], float)
+        in_set = np.array([place["in_set"] for place in places])
+        return plot_ranking(self._ranking.names, gaps, in_set, self.alpha, ax)
+
+    def summary(self, pairs: bool | None = None) -> Document:
+        """The report, as text that a notebook shows as tables.
+
+        `pairs` adds each pair's verdict and tests, which by default only two models get.
+        """
+        is_one_pair = len(self.names) == 2
+        blocks: list[summary.Block] = []
+        if is_one_pair:
+            blocks.append(self.pairs[0]["verdict"])
+        elif self.against is not None:
+            blocks += summary.against_blocks(self.against, self.pairs, self.alpha)
+        if not is_one_pair:
+            blocks.append(summary.answer(self._ranking))
+        blocks += summary.ranking_blocks(self._ranking, self.models)
+        if pairs and not is_one_pair:
+            blocks += summary.verdict_blocks(self.pairs, self.alpha)
+        if pairs or (pairs is None and is_one_pair):
+            blocks += summary.pair_blocks(self.findings)
+        elif pairs is None:
+            blocks.append(summary.detail_advice())
+        return Document(f"{len(self.names)} models of {self._sample}", *blocks)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Fits may hold functions that cannot be pickled, so their results go in their place."""
+        for key in combinations(self.names, 2):
+            self._finding(*key)
+        return vars(self) | {"_ranking": self._ranking, "findings": self.findings, "_rivals": None}
+
+    @cached_property
+    def _ranking(self) -> Ranking:
+        merit = {row["name"]: self._rivals.merit(row) for row in self.models}
+        return Ranking(merit, self._rivals.pair, self.alpha)
+
+    def _finding(self, a: str, b: str) -> Finding:
+        """The tests of a pair, in the order in which it was first asked for."""
+        if found := self._findings.get((a, b)) or (not self._rivals and self._findings[b, a]):
+            return found
+        pair = self._rivals.pair(a, b)
+        if isinstance(pair, str):
+            found = Finding((a, b), "different outcomes", reason=pair, correction=self.correction)
+        else:
+            found = examine(pair, self.alpha, self.correction)
+        self._findings[a, b] = found
+        return found
+
+    def _rows(self, a: str, b: str) -> RowDifferences:
+        finding = self._finding(a, b)
+        if finding.rows is None:
+            raise InputError(f"Models {a} and {b} have no differences. {finding.reason}")
+        sign = 1 if finding.names == (a, b) else -1
+        return finding.rows._replace(values=sign * finding.rows.values)
+
+    def _two(self, a: str | None, b: str | None) -> tuple[str, str]:
+        """The names given, and for a missing one the first other model."""
         for name in (a, b):
             if name is not None and name not in self.names:
                 raise InputError(f"No model is named {name!r}.{suggestion(name, self.names)}")
-        for sign in (1, -1):
-            for finding in self.findings:
-                first, second = finding.names[::sign]
-                if finding.rows and a in (None, first) and b in (None, second):
-                    return finding.rows._replace(values=sign * finding.rows.values), (first, second)
-        raise InputError("Name two different models that have converged on the same outcome.")
+        if a is not None and a == b:
+            raise InputError("Name two different models.")
+        others = (name for name in self.names if name not in (a, b))
+        return next(others) if a is None else a, next(others) if b is None else b
 
 
 def holm(pvalues: Sequence[float | None]) -> list[float | None]:
@@ -148,8 +253,8 @@ def holm(pvalues: Sequence[float | None]) -> list[float | None]:
 
 
 def _named(
-    fits: Sequence[Any], names: Sequence[str] | None, named: dict[str, Any]
-) -> dict[str, Any]:
+    fits: Sequence[object], names: Sequence[str] | None, named: dict[str, object]
+) -> dict[str, object]:
     if len(fits) == 1 and isinstance(fits[0], Mapping):
         named = {str(name): fit for name, fit in fits[0].items()} | named
         fits = []
@@ -157,7 +262,7 @@ def _named(
         fits = tuple(fits[0])
     for name, fit in named.items():
         if isinstance(fit, str | int | float | None):
-            options = ("names", "alpha", "correction", "outcome", "cluster")
+            options = ("names", "against", "alpha", "correction", "outcome", "cluster")
             raise InputError(f"{name} is neither a fit nor an option.{suggestion(name, options)}")
     if not 2 <= len(fits) + len(named) <= MAX_MODELS:
         raise InputError(
@@ -172,43 +277,5 @@ def _named(
     return dict(zip(listed, fits, strict=True)) | named
 
 
-def _model_rows(models: dict[str, Candidate], findings: list[Finding]) -> list[dict[str, Any]]:
-    """Akaike weights are shared among the converged fits of one outcome, which form a `group`."""
-    leader = {name: name for name in models}
-    for finding in findings:
-        if finding.relation not in ("collapsed", "different outcomes"):
-            leader[finding.names[1]] = leader[finding.names[0]]
-    groups = list(dict.fromkeys(leader.values()))
-    rows = [
-        {"name": name, **_fit_figures(fit), "group": groups.index(leader[name]) + 1}
-        for name, fit in models.items()
-    ]
-    for group in range(1, len(groups) + 1):
-        rivals = [row for row in rows if row["group"] == group and row["aic"] is not None]
-        if len(rivals) > 1:
-            aic: Floats = np.array([row["aic"] for row in rivals])
-            odds = np.exp((aic.min() - aic) / 2)
-            for row, weight in zip(rivals, odds / odds.sum(), strict=True):
-                row["akaike_weight"] = float(weight)
-    return rows
-
-
-def _fit_figures(fit: Candidate) -> dict[str, Any]:
-    sampling = Sampling(fit.weights)
-    llf, nobs = float(sampling.total(fit.llobs)), sampling.size(len(fit.llobs))
-    count = None if fit.failure else fit.n_params
-    return {
-        "model": fit.title,
-        "status": fit.status,
-        "nobs": int(nobs) if nobs.is_integer() else nobs,
-        "n_params": fit.n_params,
-        "llf": llf,
-        "aic": None if count is None else 2 * count - 2 * llf,
-        "bic": None if count is None else log(nobs) * count - 2 * llf,
-        "akaike_weight": None,
-        "chi2_p": fit.plausibility,
-    }
-
-
-def _finite(value: Any) -> Any:
+def _finite(value: object) -> object:
     return None if isinstance(value, float) and not isfinite(value) else value

@@ -10,7 +10,7 @@ import numpy as np
 
 from nonnest.comparison.circumstances import Circumstances
 from nonnest.comparison.influence import Influence
-from nonnest.comparison.sample import FitBatch, Sampling
+from nonnest.comparison.sample import FitBatch, Sampling, Spread
 
 # What a reduction keeps of each replication, by name. The batch is every array's first axis.
 Numbers: TypeAlias = dict[str, np.ndarray]
@@ -45,7 +45,10 @@ class Differences:
             self.rows -= constant
         batch, n_rows = self.rows.shape
         self.n, self.extra_params = sampling.size(n_rows), a.n_params - b.n_params
-        lr, variance = sampling.total(self.rows), sampling.variance(self.rows)
+        self.spread = Spread(sampling, (batch, n_rows))
+        self.deviations = self.spread.deviations(self.rows[:, None])
+        lr = sampling.total(self.rows[:, None])[:, 0]
+        variance = self.spread.variances(self.deviations)[:, 0]
         self.numbers: Numbers = {
             "n": np.full(batch, self.n),
             "extra_params": np.full(batch, self.extra_params, dtype=np.int32),
@@ -53,13 +56,13 @@ class Differences:
             "variance": variance,
             "identical": variance / self.n + (lr / self.n + constant) ** 2 <= _SAME_FIT**2,
         }
-        if n_clusters := sampling.n_clusters:
-            self.numbers["df"] = np.full(batch, n_clusters - 1.0)
+        if sampling.clusters is not None:
+            self.numbers["df"] = self.spread.n_units - 1.0
         self._shared: dict[object, object] = {}
 
     @cached_property
     def influence(self) -> Influence:
-        return Influence(*self.fits, self.sampling)
+        return Influence(*self.fits, self.spread)
 
     def shared(self, work: Callable[[Differences], Shared]) -> Shared:
         """`work(self)`, done once however many tests ask for it."""

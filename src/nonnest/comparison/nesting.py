@@ -6,7 +6,7 @@ terms. Across families, it must lie within one of the other's declared reduction
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -37,26 +37,33 @@ def relate(
 def _relate_in_family(
     a: Structure, b: Structure, weights: Floats | None, order: Integers | None
 ) -> str:
-    forth = slice(None) if order is None else order
-    terms_a, terms_b = a.terms, [term._replace(columns=term.columns[forth]) for term in b.terms]
-    partial = [(t.signs, t.rows) for t in a.terms if t.rows is not None]
-    partial += [(t.signs, t.rows[forth]) for t in b.terms if t.rows is not None]
-    for signs, rows in partial:
-        terms_a, terms_b = (_only_in(rows, signs, terms) for terms in (terms_a, terms_b))
+    both = _on_same_rows(a, b, weights, order)
+    terms_a, terms_b = ([term for term in terms if _has_effect(term)] for terms in both)
     a_in_b = b_in_a = True
     if a.mean and b.mean and not (_has_mean(terms_a) and _has_mean(terms_b)):
+        forth = slice(None) if order is None else order
         a_in_b = _can_match(b.mean, a.mean, forth if order is None else np.argsort(order))
         b_in_a = _can_match(a.mean, b.mean, forth)
         terms_a, terms_b = ([t for t in ts if "mean" not in t.signs] for ts in (terms_a, terms_b))
-    used = slice(None) if weights is None or weights.all() else weights > 0
-    terms_a, terms_b = (
-        [term._replace(columns=term.columns[used]) for term in terms if _has_effect(term)]
-        for terms in (terms_a, terms_b)
-    )
     b_in_a = b_in_a and _within(terms_b, terms_a)
     if a_in_b and _within(terms_a, terms_b):
         return "identical" if b_in_a else "a in b"
     return "b in a" if b_in_a else "non-nested"
+
+
+def _on_same_rows(
+    a: Structure, b: Structure, weights: Floats | None, order: Integers | None
+) -> list[list[Term]]:
+    """Both models' terms in the order of a's rows, without the values that count for nothing."""
+    forth = slice(None) if order is None else order
+    both = [list(a.terms), [term._replace(columns=term.columns[forth]) for term in b.terms]]
+    partial = [(t.signs, t.rows) for t in a.terms if t.rows is not None]
+    partial += [(t.signs, t.rows[forth]) for t in b.terms if t.rows is not None]
+    for signs, rows in partial:
+        both = [_only_in(rows, signs, terms) for terms in both]
+    if weights is None or weights.all():
+        return both
+    return [[term._replace(columns=term.columns[weights > 0]) for term in terms] for terms in both]
 
 
 def _only_in(rows: Booleans, quantities: Signs, terms: Sequence[Term]) -> list[Term]:
@@ -81,32 +88,53 @@ def _can_match(large: FittedMean, small: FittedMean, order: Integers | slice) ->
     return large.n_coefficients >= small.n_coefficients and large.can_match(small.values[order])
 
 
+def embed(
+    small: Structure, large: Structure, weights: Floats | None, order: Integers | None
+) -> Floats | None:
+    """The affine map from the coefficients of `small` to those that make `large` the same model.
+
+    It has a row for each free column of `large`, and a column for each of `small` and then for
+    the shift. `order` puts the rows of `large` in the order of the other's, and of `weights`.
+    """
+    if small.family != large.family:
+        maps = (embed(small, part, weights, order) for part in large.reductions)
+        return next((found for found in maps if found is not None), None)
+    return _shares(*_on_same_rows(small, large, weights, order))
+
+
 def _within(small: Sequence[Term], large: Sequence[Term]) -> bool:
-    """Whether `large` can form every free column of `small`, and the gap between their offsets."""
+    return not (small or large) or _shares(small, large) is not None
+
+
+def _shares(small: Sequence[Term], large: Sequence[Term]) -> Floats | None:
+    """How `large` forms each free column of `small` and the gap between offsets, if it can."""
     terms = [*small, *large]
-    if not terms:
-        return True
     widths = [term.columns.shape[1] for term in terms]
     quantities = {quantity: None for term in terms for quantity in term.signs}
     signs = np.array([[term.signs.get(quantity, 0.0) for term in terms] for quantity in quantities])
-    signs = np.repeat(np.linalg.qr(signs, mode="r"), widths, axis=1)
+    signs = np.repeat(np.linalg.qr(signs, mode="r") if len(signs) > 1 else signs, widths, axis=1)
     free = np.repeat([term.free for term in terms], widths)
     is_small = np.arange(len(free)) < sum(widths[: len(small)])
     lengths = np.concatenate([np.einsum("nk,nk->k", t.columns, t.columns) for t in terms])
     lengths = np.maximum(np.sqrt(lengths) * np.linalg.norm(signs, axis=0), 1e-300)
+    offsets = lengths[~free].sum() or 1
 
-    def is_inside(rows: slice, tolerance: Callable[[Floats], Floats | float]) -> bool:
+    def solve(rows: slice) -> tuple[Floats, Floats]:
         reduced = triangle([term.columns[rows] for term in terms])
         stacked = (signs[:, None, :] * reduced).reshape(-1, len(free))
-        gap = stacked @ (~free * np.where(is_small, 1, -1)) / (lengths[~free].sum() or 1)
+        gap = stacked @ (~free * np.where(is_small, 1, -1)) / offsets
         stacked /= lengths
-        span, targets = stacked[:, free & ~is_small], np.c_[stacked[:, free & is_small], gap]
+        span = stacked[:, free & ~is_small]
+        targets = np.column_stack([stacked[:, free & is_small], gap])
         shares = np.linalg.lstsq(span, targets, rcond=1e-14)[0]
-        return bool((np.linalg.norm(span @ shares - targets, axis=0) <= tolerance(shares)).all())
-
-    def rounding(shares: Floats) -> Floats:
-        return np.minimum(_ROUNDING * (1 + np.abs(shares).sum(axis=0)), _CLEARLY_OUTSIDE)
+        return shares, np.linalg.norm(span @ shares - targets, axis=0)
 
     # A few rows settle most pairs that are not nested.
     trial = slice(None, None, max(len(terms[0].columns) // (_TRIAL_ROWS + len(free)), 1))
-    return is_inside(trial, lambda _: _CLEARLY_OUTSIDE) and is_inside(slice(None), rounding)
+    shares, misses = solve(trial)
+    if trial.step > 1 and (misses <= _CLEARLY_OUTSIDE).all():
+        shares, misses = solve(slice(None))
+    rounding = np.minimum(_ROUNDING * (1 + np.abs(shares).sum(axis=0)), _CLEARLY_OUTSIDE)
+    if not (misses <= rounding).all():
+        return None
+    return shares * np.append(lengths[free & is_small], offsets) / lengths[free & ~is_small, None]

@@ -4,27 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nonnest._typing import Floats, Integers
 from nonnest.comparison.alignment import align, in_order
-from nonnest.comparison.candidates import Candidate, Cluster, candidate
+from nonnest.comparison.candidates import Candidate, Cluster
 from nonnest.comparison.circumstances import Circumstances, Traits
+from nonnest.comparison.clusters import cluster_fault, share_clusters
+from nonnest.comparison.curve_match import CurveMatch
 from nonnest.comparison.differences import Numbers
 from nonnest.comparison.nesting import relate
+from nonnest.comparison.reading import candidate
 from nonnest.comparison.record import CORRECTIONS, AnyResult, Rule, Test, check_constant
 from nonnest.comparison.reduction import reduce_rows
+from nonnest.comparison.restriction import find_restriction
 from nonnest.comparison.sample import FitBatch, LogLikelihoods, Sampling
-from nonnest.errors import InputError, check_choice, option
-from nonnest.inference.covariance import cluster_codes
+from nonnest.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
+UNCOUNTED = (
+    "A correction needs the number of parameters, which a bare vector lacks. Pass "
+    "SimpleNamespace(llobs=..., n_params=...) in its place."
+)
 # Two fits of one model differ by less than this, in root mean square, at the same maximum.
 _SAME_MAXIMUM = 1e-3
 
@@ -40,20 +46,23 @@ class Pair:
         cluster: Cluster = None,
         names: tuple[str, str] = ("a", "b"),
     ) -> None:
-        self.a, self.b = self.fits = candidate(a), candidate(b)
+        self.a, self.b = self.fits = share_clusters([candidate(a), candidate(b)], cluster)
         self.names = names
-        self.order, self.classes, self.outcome = align(self.a, self.b, outcome)
-        weights = in_order(self.b.weights, self.order) if self.a.weights is None else self.a.weights
-        self.sampling = Sampling(weights, self._clusters(cluster, weights))
+        self._match: CurveMatch | None = None
+        self.order, self.classes, self.outcome, self._is_recoded = align(self.a, self.b, outcome)
+        self.sampling = self.a.sampling
+        if self.a.weights is None and self.b.weights is not None:  # a bare vector takes b's
+            weights = in_order(self.b.weights, self.order)
+            self.sampling = Sampling(weights, self.a.clusters, self.b.weight_type)
 
     @cached_property
     def circumstances(self) -> Circumstances:
         a, b, is_collapsed = self.a, self.b, self.outcome is not None
         relation, has_edge = "non-nested" if is_collapsed else "unknown", False
-        if not is_collapsed and a.structure and b.structure:
+        if not (is_collapsed or self._is_recoded) and a.structure and b.structure:
             relation = relate(a.structure, b.structure, self.sampling.weights, self.order)
             has_edge = a.structure.edges != b.structure.edges
-        return Circumstances(
+        found = Circumstances(
             (_traits(a, self.names[0]), _traits(b, self.names[1])),
             relation,
             is_collapsed,
@@ -61,7 +70,14 @@ class Pair:
             is_on_edge=has_edge and relation in ("a in b", "b in a"),
             is_least_squares=self._is_on_one_scale(),
             estimates_differ=relation == "identical" and self._estimates_differ(),
+            limits_differ=self._limits_differ(),
+            has_sampling_weights=self.sampling.has_sampling_weights,
         )
+        if found.is_nested and not found.is_on_edge:
+            found = self._with_restriction(found)
+        if found.is_clustered and not any(model.failure for model in found.models):
+            found = replace(found, cluster_fault=cluster_fault(a, b, found))
+        return found
 
     @cached_property
     def differences(self) -> Floats:
@@ -79,18 +95,6 @@ class Pair:
         """Take the user's word for a nesting that the models' structure does not show."""
         if self.circumstances.relation == "non-nested":
             self.circumstances = replace(self.circumstances, relation="unknown")
-
-    def correction(self, asked: str) -> str:
-        """The correction to apply. "auto" is Schwarz's, where parameters can be counted."""
-        if asked == "auto":
-            return "bic" if self.circumstances.counts_params else "none"
-        check_choice("correction", asked, CORRECTIONS)
-        if asked != "none" and not self.circumstances.counts_params:
-            raise InputError(
-                f"correction={asked!r} needs the number of parameters, which a bare vector lacks. "
-                "Pass SimpleNamespace(llobs=..., n_params=...) in its place."
-            )
-        return asked
 
     def reduce(
         self,
@@ -117,10 +121,31 @@ class Pair:
 
     def run(self, test: Test[AnyResult], rule: Rule, constant: float = 0.0) -> AnyResult:
         """One test, from start to finish."""
-        rule = rule._replace(correction=self.correction(rule.correction)).checked()
+        rule = (rule._replace(correction="none") if rule.correction == "auto" else rule).checked()
+        if rule.correction != "none" and not self.circumstances.counts_params:
+            raise InputError(UNCOUNTED)
         numbers = self.reduce([test], [rule.correction], check_constant(constant))
         result = test.result(numbers, rule, self.circumstances)
         return replace(result, outcome=self.outcome, constant=constant)
+
+    def _with_restriction(self, found: Circumstances) -> Circumstances:
+        small, large = found.by_size((self.a, self.b))
+        if small.regression and large.regression and not found.is_least_squares:
+            return found
+        order = self.order if small is self.a or self.order is None else np.argsort(self.order)
+        restriction, self._match = find_restriction(small, large, order)
+        if restriction and restriction.undetermined is not None:
+            # With no peak to find, the larger curve's search often ends on a ridge.
+            first, second = found.by_size(found.models)
+            second = second._replace(failure=None, limit=None)
+            found = replace(found, models=found.by_size((first, second)))
+        return replace(found, restriction=restriction)
+
+    def _limits_differ(self) -> bool:
+        first, second = self.a.separated, in_order(self.b.separated, self.order)
+        return bool(
+            np.any((False if first is None else first) != (False if second is None else second))
+        )
 
     def _estimates_differ(self) -> bool:
         is_apart = np.mean(self.differences**2) > _SAME_MAXIMUM**2
@@ -134,50 +159,39 @@ class Pair:
 
     def _batches(self, derivatives: bool) -> tuple[FitBatch, FitBatch]:
         a, b = (fit.batch(derivatives, c) for fit, c in zip(self.fits, self.classes, strict=True))
-        maximised = b.maximised and self._reordered(b.maximised)
-        return a, b._replace(compared=self._reordered(b.compared), maximised=maximised)
+        a = a._replace(at=partial(_evaluated, self.a, None))
+        b = b._replace(
+            compared=_reordered(b.compared, self.order),
+            maximised=b.maximised and _reordered(b.maximised, self.order),
+            at=partial(_evaluated, self.b, self.order),
+            order=self.order,
+        )
+        if self._match is None:
+            return a, b
+        # The smaller curve's parameters, as the larger one writes them.
+        a, b = (fit._replace(params=self._match.params[None], match=self._match) for fit in (a, b))
+        return a, b
 
-    def _reordered(self, rows: LogLikelihoods) -> LogLikelihoods:
-        llobs, scores, hessian = rows
-        return LogLikelihoods(in_order(llobs, self.order), in_order(scores, self.order), hessian)
 
-    def _clusters(self, cluster: Cluster, weights: Floats | None) -> Integers | None:
-        """The clusters asked for, or else those with which the fits were made."""
-        if cluster is not None:
-            return cluster_codes(self._column(cluster), len(self.a.llobs), weights)
-        first, second = self.a.clusters, in_order(self.b.clusters, self.order)
-        if first is None or second is None:
-            return second if first is None else first
-        partner = np.zeros(first.max() + 1, np.intp)
-        partner[first] = second
-        if first.max() != second.max() or not np.array_equal(partner[first], second):
-            raise InputError(
-                f"The fits have different clusters. Say which to use, with {option('cluster')}."
-            )
-        return first
+def _reordered(rows: LogLikelihoods, order: Integers | None) -> LogLikelihoods:
+    return LogLikelihoods(in_order(rows.llobs, order), in_order(rows.scores, order), rows.hessian)
 
-    def _column(self, cluster: ArrayLike) -> np.ndarray:
-        """A name is looked up in either fit's data, and a vector may cover their dropped rows."""
-        refusal = InputError("cluster names a column, but the fits have no data frame.")
-        for origin, order in ((self.a.origin, None), (self.b.origin, self.order)):
-            try:
-                if origin:
-                    return in_order(origin.column(cluster, "cluster"), order)
-            except InputError as error:
-                refusal = error
-        if isinstance(cluster, str) or self.a.origin or self.b.origin:
-            raise refusal
-        return np.asarray(cluster)
+
+def _evaluated(fit: Candidate, order: Integers | None, params: Floats) -> LogLikelihoods:
+    assert fit.evaluate
+    return _reordered(LogLikelihoods(*(part[None] for part in fit.evaluate(params[0]))), order)
 
 
 def _traits(fit: Candidate, name: str) -> Traits:
-    failure = f'Model {name} has no interior maximum (status "{fit.status}"). {fit.failure}'
+    status = f'Model {name} has no interior maximum (status "{fit.status}").'
     return Traits(
         name,
         has_scores=fit.differentiate is not None,
         counts_params=fit.n_params is not None,
-        failure=fit.failure and failure,
+        failure=f"{status} {fit.failure}" if fit.failure and not fit.is_at_supremum else None,
+        limit=status if fit.is_at_supremum else None,
         off_peak=fit.off_peak,
+        is_penalised=fit.is_penalised,
         is_robust=fit.is_robust,
         errors_known=bool(fit.regression and fit.regression.errors_known),
     )

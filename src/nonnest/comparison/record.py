@@ -23,6 +23,8 @@ AnyResult = TypeVar("AnyResult", bound=Result, covariant=True)
 CORRECTIONS = tuple(CORRECTION_NAMES)
 # "greater" is the alternative that the first model is the better.
 DIRECTIONS = {"two-sided": 0, "greater": 1, "less": -1}
+_LIMIT = "One model is a limit of the other, so they are nested: see lr_test."
+_REFIT = "Refit it to its maximum, or use Vuong's test or Clarke's binomial test, which need none."
 
 
 class Rule(NamedTuple):
@@ -65,8 +67,13 @@ class Test(Generic[AnyResult]):
     columns: ClassVar[Mapping[str, str]] = {}
     needs_scores = False
     needs_maxima = True  # of each model's own likelihood
+    takes_penalised = False
+    takes_separated = False  # even where the other model is not
+    takes_undetermined = False
     takes_collapsed = False
+    heeds_clusters = True
     takes_nested = True
+    needs_nesting = False
     takes_correction = False
     can_match = False
     is_simulated = False  # so that a study's workers decide it in advance
@@ -80,6 +87,16 @@ class Test(Generic[AnyResult]):
         models = circumstances.models
         if failure := next((model.failure for model in models if model.failure), None):
             return failure
+        if circumstances.limits_differ and not self.takes_separated:
+            limits = " ".join(model.limit for model in models if model.limit)
+            return (
+                f"{limits} The models do not share this separation, so no test holds. Refit "
+                f"both with {option('penalty', 'firth')}, or give both the terms that separate."
+            )
+        if circumstances.undetermined is not None and not self.takes_undetermined:
+            return circumstances.undetermined_reason
+        if circumstances.cluster_fault and self.heeds_clusters:
+            return circumstances.cluster_fault
         if circumstances.is_collapsed and not self.takes_collapsed:
             return (
                 "A collapsed fit does not maximise the likelihood that is compared, as this test "
@@ -88,16 +105,21 @@ class Test(Generic[AnyResult]):
         if circumstances.estimates_differ:
             return "The fits are of one model, at different estimates, so there is nothing to test."
         if circumstances.is_nested and not (self.takes_nested or circumstances.is_on_edge):
-            small, large = models if circumstances.relation == "a in b" else models[::-1]
+            small, large = circumstances.by_size(models)
             return (
                 f"Model {small.name} is nested in model {large.name}, and this test is for models "
                 "that are not. Use the verdict of compare, or the likelihood-ratio test, lr_test."
             )
         for model in models:
-            if model.off_peak and self.needs_maxima:
+            if (
+                model.off_peak
+                and self.needs_maxima
+                and not (model.is_penalised and self.takes_penalised)
+            ):
                 return (
                     f"Model {model.name} does not maximise its likelihood, as this test assumes: "
-                    f"{model.off_peak}. Only Vuong's test and Clarke's binomial test do not."
+                    f"{model.off_peak}. "
+                    + ("Use the verdict of compare." if model.is_penalised else _REFIT)
                 )
             if self.needs_scores and not model.has_scores:
                 return (
@@ -171,7 +193,8 @@ class Test(Generic[AnyResult]):
             alternative=rule.alternative,
             correction=rule.correction if self.takes_correction else None,
             n_clusters=int(numbers["df"][0]) + 1 if "df" in numbers else None,
-            notes=circumstances.cautions if not self.takes_nested else (),
+            notes=circumstances.cautions
+            + ((_LIMIT,) if circumstances.is_on_edge and not self.takes_nested else ()),
         )
 
 

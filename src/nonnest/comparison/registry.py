@@ -6,21 +6,30 @@ from nonnest.comparison.circumstances import Circumstances
 from nonnest.comparison.procedures.clarke import CLARKE, CLARKE_BINOMIAL
 from nonnest.comparison.procedures.least_squares import F
 from nonnest.comparison.procedures.likelihood_ratio import LR, ROBUST_LR
+from nonnest.comparison.procedures.search import SEARCH
 from nonnest.comparison.procedures.shi import ADJUSTED, SHI
 from nonnest.comparison.procedures.variance import VARIANCE
 from nonnest.comparison.procedures.vuong import CAUTIOUS_VUONG, VUONG
+from nonnest.comparison.procedures.wild_score import WILD_SCORE
 from nonnest.comparison.record import Test
+from nonnest.comparison.results import DifferenceResult
 
 # A pair's verdict rests on the first of these that `decides` it.
-_DECISIVE = (ROBUST_LR, F, LR, CAUTIOUS_VUONG, ADJUSTED, SHI)
+_OF_EQUAL_FIT = (CAUTIOUS_VUONG, ADJUSTED, SHI)
+_DECISIVE = (SEARCH, F, WILD_SCORE, ROBUST_LR, LR, *_OF_EQUAL_FIT)
 # What a report gives beside the verdict, where it applies.
-FOR_REFERENCE = (VARIANCE, VUONG, CLARKE, CLARKE_BINOMIAL)
+FOR_REFERENCE = (F, LR, VARIANCE, VUONG, CLARKE, CLARKE_BINOMIAL)
 TESTS: dict[str, Test] = {test.name: test for test in (*_DECISIVE, *FOR_REFERENCE)}
 
 
 def verdict_test(circumstances: Circumstances) -> Test:
     """The test that holds its level for such a pair. If it objects, there is no verdict."""
     return next(test for test in _DECISIVE if test.decides(circumstances))
+
+
+def distance_test(circumstances: Circumstances) -> Test[DifferenceResult]:
+    """The test whose interval says how far apart two models are, nested or not."""
+    return next(test for test in _OF_EQUAL_FIT if test.decides(circumstances))
 
 
 def usual_tests(circumstances: Circumstances) -> list[Test]:

@@ -9,7 +9,7 @@ from typing import Self
 from nonnest.errors import check_share
 from nonnest.report.document import Document, Reportable, Table
 
-CORRECTION_NAMES = {"bic": "Schwarz (BIC)", "aic": "Akaike (AIC)", "none": "none"}
+CORRECTION_NAMES = {"none": "none", "aic": "Akaike (AIC)", "bic": "Schwarz (BIC)"}
 _ALTERNATIVES = {"greater": "a is better", "less": "b is better"}
 
 

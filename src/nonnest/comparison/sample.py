@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from nonnest._typing import Booleans, Floats, Integers
+from nonnest.comparison.curve_match import CurveMatch
+from nonnest.inference.units import Units
 
 _BLOCK_ROWS = 4096
 
@@ -31,6 +33,7 @@ class FitBatch(NamedTuple):
     """One model's fits. `maximised` is its own likelihood, if a collapsed one is compared.
 
     Least squares has a `chi2` (B,). `at` evaluates the same data at other `params` (B, P).
+    The larger of two nested curves also has the `match` of the smaller, with its rows' `order`.
     """
 
     n_params: int
@@ -39,72 +42,82 @@ class FitBatch(NamedTuple):
     chi2: Floats | None = None
     params: Floats | None = None
     at: Callable[[Floats], LogLikelihoods] | None = None
+    match: CurveMatch | None = None
+    order: Integers | None = None
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """How the rows were drawn: their frequency weights, and their clusters numbered from 0."""
+    """How the rows were drawn: their weights, and their clusters numbered from 0.
+
+    Each is (n,), or (B, n) if it differs by replication. Sampling weights have a mean of 1.
+    The independent units are the clusters, or else the rows.
+    """
 
     weights: Floats | None = None
     clusters: Integers | None = None
-
-    def size(self, n_rows: int) -> float:
-        return float(n_rows if self.weights is None else self.weights.sum())
+    weight_type: str | None = "frequency"
 
     @property
-    def n_clusters(self) -> int | None:
-        if self.clusters is None:
-            return None
-        return int(np.count_nonzero(np.bincount(self.clusters, self.weights)))
+    def has_sampling_weights(self) -> bool:
+        return self.weights is not None and self.weight_type == "sampling"
+
+    def size(self, n_rows: int) -> float:
+        if self.weights is None or self.weights.ndim > 1:
+            return float(n_rows)
+        return round(float(self.weights.sum()), 6)
+
+    def units(self, shape: tuple[int, int]) -> Units:
+        return Units(shape, self.clusters, self.weights, self.weight_type)
 
     def weighted(self, values: Floats, rows: slice = slice(None)) -> Floats:
-        return values if self.weights is None else values * self.weights[rows]
+        """`values` (B, K, n), or those of some `rows`, times their weights."""
+        return values if self.weights is None else values * self.weights[..., None, rows]
 
-    def total(self, rows: Floats) -> Floats:
-        return rows.sum(axis=-1) if self.weights is None else np.vecdot(rows, self.weights)
+    def total(self, values: Floats) -> Floats:
+        """The weighted sums (B, K) of `values` (B, K, n)."""
+        if self.weights is None:
+            return values.sum(axis=-1)
+        return np.vecdot(values, self.weights[..., None, :])
 
     def count(self, chosen: Booleans) -> Floats:
         if self.weights is not None:
-            return np.vecdot(chosen, self.weights)
+            return np.vecdot(chosen, self.weights[..., None, :])
         # Several times as fast as count_nonzero along an axis.
         return np.bitwise_count(np.packbits(chosen, axis=-1)).sum(axis=-1, dtype=float)
 
-    def variance(self, rows: Floats) -> Floats:
-        """The variance of `total(rows)`."""
-        return self.moments(rows, ())[0]
 
-    def moments(self, rows: Floats, scores: Sequence[Floats]) -> tuple[Floats, list[Floats]]:
-        """That variance for `rows` (B, K, n), and the covariances with the totals of `scores`."""
-        if (clusters := self.clusters) is None:
-            centred = rows - self.total(rows)[..., None] / self.size(rows.shape[-1])
-            weighted = self.weighted(centred)
-        else:
-            centred = weighted = self._cluster_deviations(rows, clusters)
-            scores = [self._cluster_deviations(part, clusters) for part in scores]
-        return np.vecdot(weighted, centred), [each_times(weighted, part.mT) for part in scores]
+class Spread:
+    """The variances and covariances of totals over the rows of a batch.
 
-    def covariance(self, scores: Sequence[Floats], bases: Sequence[Floats]) -> Floats:
-        """The joint covariance of the totals of `scores` (B, any, n), each times its basis."""
-        if (clusters := self.clusters) is not None:
-            deviations = [self._cluster_deviations(part, clusters) for part in scores]
-            return INDEPENDENT.covariance(deviations, bases)
-        n_rows, totals, products = scores[0].shape[-1], np.zeros(1), np.zeros(1)
-        for rows in blocks(n_rows):
-            block = _stacked([part[..., rows] for part in scores], bases)
-            weighted = self.weighted(block, rows)
-            totals = totals + weighted @ np.ones((block.shape[-1], 1))
-            products = products + weighted @ block.mT
-        # Scores have small means, so centring them afterwards loses no digits.
-        return products - totals * totals.mT / self.size(n_rows)
+    `shares` are each unit's part of the sample. With G clusters, variances are times G / (G - 1).
+    """
 
-    def _cluster_deviations(self, rows: Floats, clusters: Integers) -> Floats:
-        """Each cluster's sum of centred rows, times the root of G / (G - 1)."""
-        sizes = np.bincount(clusters, self.weights)
-        sums = np.empty((*rows.shape[:-1], len(sizes)))
-        for place in np.ndindex(rows.shape[:-1]):
-            sums[place] = np.bincount(clusters, self.weighted(rows[place]))
-        centred = sums - sums.sum(axis=-1, keepdims=True) * sizes / sizes.sum()
-        return centred / np.sqrt(1 - 1 / np.count_nonzero(sizes))
+    def __init__(self, sampling: Sampling, shape: tuple[int, int]) -> None:
+        self.sampling, n = sampling, sampling.size(shape[1])
+        self.units: Units | None = None
+        self.n_units = np.full(shape[0], n)
+        self.shares, self.scale = np.full((1, 1, 1), 1 / n), np.ones((1, 1, 1))
+        if sampling.clusters is not None or sampling.has_sampling_weights:
+            units = self.units = sampling.units(shape)
+            self.n_units = units.number
+            self.shares = units.total(units.weigh(np.ones((shape[0], 1, shape[1])))) / n
+        if sampling.clusters is not None:
+            self.scale = (1 - 1 / self.n_units[:, None, None]) ** -0.5
+
+    def deviations(self, values: Floats, overwrite: bool = False) -> Floats:
+        """Each unit's total (B, K, U) of `values` (B, K, n), less its share of the whole."""
+        expected = self.sampling.total(values)[..., None] * self.shares
+        if self.units is None:
+            return np.subtract(values, expected, out=values if overwrite else None)
+        return (self.units.total(self.units.weigh(values)) - expected) * self.scale
+
+    def counted(self, deviations: Floats) -> Floats:
+        """Times the number of units that each stands for, ready to be summed."""
+        return self.sampling.weighted(deviations) if self.units is None else deviations
+
+    def variances(self, deviations: Floats) -> Floats:
+        return np.vecdot(self.counted(deviations), deviations)
 
 
 INDEPENDENT = Sampling()
@@ -118,12 +131,3 @@ def blocks(n_rows: int) -> Iterator[slice]:
 def each_times(rows: Floats, matrices: Floats) -> Floats:
     """`rows @ matrices` a row at a time, so that no row's last bit depends on its company."""
     return (rows[:, :, None] @ matrices[:, None])[:, :, 0]
-
-
-def _stacked(parts: Sequence[Floats], bases: Sequence[Floats]) -> Floats:
-    batch, _, n_rows = parts[0].shape
-    stack, first = np.empty((batch, sum(part.shape[1] for part in parts), n_rows)), 0
-    for part, basis in zip(parts, bases, strict=True):
-        np.matmul(basis, part, out=stack[:, first : first + part.shape[1]])
-        first += part.shape[1]
-    return stack

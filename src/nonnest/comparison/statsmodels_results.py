@@ -22,7 +22,8 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.regression.linear_model import OLS, WLS
 
 from nonnest._typing import Floats
-from nonnest.comparison.candidates import SHORT_OF_PEAK, Candidate, Origin, candidate, frame_origin
+from nonnest.comparison.candidates import SHORT_OF_PEAK, Candidate, Origin, frame_origin
+from nonnest.comparison.own_fits import fit_candidate
 from nonnest.errors import InputError
 from nonnest.estimation.squares import differences
 from nonnest.families.structure import Structure, Term
@@ -84,9 +85,10 @@ def _refit(model: Any, params: Floats) -> Candidate | None:
     else:
         ours = (Probit if link == "Probit" else Logit)(model.endog, x, weights)
     fit = ours.fit()
-    read = candidate(fit)
+    read = fit_candidate(fit)
     if fit.converged and not ours.loglike(params) > fit.llf - SHORT_OF_PEAK:
         read.llobs, read.fit, read.model = ours.loglikeobs(params), None, None
+        read.evaluate = None
         read.off_peak = "it is penalised, constrained or stopped early"
     return read
 

@@ -1,74 +1,126 @@
-"""The report of `compare`: the models, the verdicts, then each pair's tests."""
+"""The report of `compare`: the answer, the models in order, and each pair on request."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
+from nonnest.comparison.ranking import Place, Ranking
+from nonnest.comparison.registry import TESTS
 from nonnest.comparison.results import CORRECTION_NAMES, DifferenceResult, pvalue_text
-from nonnest.comparison.verdict import Finding
-from nonnest.report.document import Document, Table
+from nonnest.comparison.rivals import ModelRow
+from nonnest.comparison.verdict import Finding, PairRow
+from nonnest.errors import option
+from nonnest.report.document import Table
 
+Block: TypeAlias = str | Table
+
+_MOST_RANKED, _MOST_NAMED = 40, 12
 _PUBLISHED = (
-    "Vuong's and Clarke's figures are for reference, and no verdict rests on them where a better "
-    "test applies. Their corrections state a preference for the smaller model. Clarke's binomial "
-    "p-value, as published, ignores that the parameters were estimated and is far too small."
+    "Vuong's and Clarke's figures are for reference. Their corrections state a preference for the "
+    "smaller model. Clarke's binomial p-value, as published, ignores that the parameters were "
+    "estimated and is far too small."
 )
 
 
-def summarise_comparison(
-    alpha: float,
-    best: str | None,
-    models: list[dict[str, Any]],
-    pairs: list[dict[str, Any]],
-    findings: list[Finding],
-) -> Document:
-    level = f"Verdicts at the {100 * alpha:.6g}% level"
-    if sum(finding.pvalue is not None for finding in findings) > 1:
-        level += ", with p-values adjusted for the number of pairs by Holm's method"
-    blocks: list[str | Table] = [*_models(models), f"{level}:"]
-    blocks += [pair["verdict"] for pair in pairs]
-    if best and len(models) > 2:
-        blocks.append(f"Model {best} is preferred to every other.")
-    for finding in findings:
-        blocks += _pair(finding) if finding.rows else ()
-    if any(correction for finding in findings for _, correction in finding.results):
-        blocks.append(_PUBLISHED)
-    return Document(f"{len(models)} models of {models[0]['nobs']:,.12g} observations", *blocks)
+def answer(ranking: Ranking) -> str:
+    """Which model is best, or which may be."""
+    kept, confidence = ranking.confidence_set, _percent(1 - ranking.alpha)
+    if ranking.best:
+        level = _percent(ranking.alpha)
+        return f"Best model: {ranking.best}. It beats each rival at the {level} level."
+    if len(kept) == len(ranking.names):
+        members = f"holds all {len(kept)}"
+    else:
+        members = f"holds {len(kept)} of the {len(ranking.names)}: {_listing(kept)}"
+    return (
+        f"No model beats every rival; {ranking.leader} leads. The {confidence} confidence set, of "
+        f"the models that may be the best, {members}."
+    )
 
 
-def _models(models: list[dict[str, Any]]) -> Iterator[str | Table]:
-    columns = {
-        "name": ("", ""),
-        "model": ("model", ""),
-        "n_params": ("params", ""),
-        "llf": ("log-lik", ".2f"),
-        "aic": ("AIC", ".2f"),
-        "bic": ("BIC", ".2f"),
-        "akaike_weight": ("weight", ".3f"),
-        "chi2_p": ("chi2 p", ".3g"),
-    }
-    if any(model["status"] != "converged" for model in models):
-        columns["status"] = ("status", "")
-    shown = [key for key in columns if any(model[key] is not None for model in models)]
-    rows = [
-        ["" if m[key] is None else format(m[key], columns[key][1]) for key in shown] for m in models
+def ranking_blocks(ranking: Ranking, models: Sequence[ModelRow]) -> Iterator[Block]:
+    by_name = {model["name"]: model for model in models}
+    places = [ranking.place(name) for name in ranking.names[:_MOST_RANKED]]
+    interval = f"{_percent(1 - ranking.alpha)} interval"
+    cells = [
+        {
+            "": ("* " if place["in_set"] else "  ") + place["name"],
+            **_model_cells(by_name[place["name"]]),
+            "gap": _text(place["gap"], "z.3g") if place["name"] != ranking.leader else "",
+            interval: _interval(place["lower"], place["upper"]),
+            "p": pvalue_text(place["pvalue"]),
+        }
+        for place in places
     ]
-    yield Table([columns[key][0] for key in shown], rows)
-    groups: dict[int, list[str]] = {}
-    for model in models:
-        groups.setdefault(model["group"], []).append(model["name"])
-    if len(groups) > 1:
-        listed = " and ".join(f"({', '.join(names)})" for names in groups.values())
-        yield (
-            "Log-likelihood, AIC, BIC and Akaike weight compare only models of the same outcome: "
-            f"{listed}."
+    yield _table(cells)
+    if hidden := len(ranking.names) - len(places):
+        yield f"{hidden} more models follow these in the ranking."
+    legend = (
+        f"* In the confidence set. The gap is a model's log-likelihood a row less that of "
+        f"{ranking.leader}, without what estimation adds."
+    )
+    if titles := dict.fromkeys(TESTS[place["test"]].title for place in places if place["test"]):
+        legend += f" p is for that pair alone, by {' or '.join(titles)}."
+    yield legend
+    yield from _exceptions(places, ranking.leader)
+    if len({model["group"] for model in models}) > 1:
+        yield _groups(models)
+
+
+def verdict_blocks(pairs: Sequence[PairRow], alpha: float) -> Iterator[Block]:
+    """A sentence for each pair."""
+    heading = f"Verdicts at the {_percent(alpha)} level"
+    if sum(pair["pvalue"] is not None for pair in pairs) > 1:
+        heading += f", with p-values adjusted for these {len(pairs)} pairs by Holm's method"
+    yield f"{heading}:"
+    yield from (pair["verdict"] for pair in pairs)
+
+
+def against_blocks(name: str, pairs: Sequence[PairRow], alpha: float) -> Iterator[Block]:
+    """One model against each rival, a row for each."""
+    verbs = ("beats", "loses to", "cannot be told from", "has no verdict against")
+    outcomes: dict[str, list[str]] = {verb: [] for verb in verbs}
+    cells = []
+    for pair in pairs:
+        rival, preferred = pair["b"], pair["preferred"]
+        verb = {name: "beats", rival: "loses to"}.get(str(preferred), "cannot be told from")
+        outcomes[verb if pair["test"] else "has no verdict against"].append(rival)
+        cells.append(
+            {
+                "rival": rival,
+                "test": TESTS[pair["test"]].label if pair["test"] else "",
+                f"lead of {name}": _text(pair["difference"], "z.3g"),
+                f"{_percent(1 - alpha)} interval": _interval(pair["lower"], pair["upper"]),
+                "adjusted p": pvalue_text(pair["pvalue_adjusted"]),
+                "preferred": preferred or ("neither" if pair["test"] else "no verdict"),
+            }
         )
+    found = [f"{verb} {_listing(rivals)}" for verb, rivals in outcomes.items() if rivals]
+    yield f"At the {_percent(alpha)} level, {name} {'; it '.join(found)}."
+    yield _table(cells)
+    yield (
+        f"The lead is in log-likelihood a row. Holm's method adjusts p for these {len(pairs)} "
+        "pairs alone."
+    )
 
 
-def _pair(finding: Finding) -> Iterator[str | Table]:
-    a, b = finding.names
-    result = finding.decisive
+def pair_blocks(findings: Sequence[Finding]) -> Iterator[Block]:
+    """Every test of each pair."""
+    for finding in findings:
+        if finding.results:
+            yield _pair_heading(finding)
+            yield _test_table(finding)
+    if any(correction for finding in findings for _, correction in finding.results):
+        yield _PUBLISHED
+
+
+def detail_advice() -> str:
+    return f"For each pair's verdict and tests, ask for the summary with {option('pairs', True)}."
+
+
+def _pair_heading(finding: Finding) -> str:
+    (a, b), result = finding.names, finding.decisive
     kind = {
         "a in b": f"{a} is nested in {b}",
         "b in a": f"{b} is nested in {a}",
@@ -77,13 +129,72 @@ def _pair(finding: Finding) -> Iterator[str | Table]:
         "collapsed": f"collapsed to {finding.outcome}",
     }.get(finding.relation, finding.relation)
     text = f"{a} against {b}: {kind}."
-    if result and result.n_clusters:
-        text += f" {result.n_clusters:,} clusters."
     if isinstance(result, DifferenceResult):
         text += f" Log-likelihood of {a} less {b}: {result.interval_text}."
-    yield " ".join([text, *(result.notes if result else ())])
-    rows = [
-        [r.heading, CORRECTION_NAMES.get(name or "", ""), r.statistic_text, pvalue_text(r.pvalue)]
-        for (_, name), r in finding.results.items()
-    ]
-    yield Table(["test", "correction", "statistic", "p"], rows)
+    return " ".join([text, *(result.notes if result else ())])
+
+
+def _test_table(finding: Finding) -> Table:
+    """A correction that changes nothing gets no row of its own."""
+    cells: dict[tuple[str, str, str], dict[str, str]] = {}
+    for (_, correction), result in finding.results.items():
+        test, statistic, p = key = result.heading, result.statistic_text, pvalue_text(result.pvalue)
+        name = CORRECTION_NAMES[correction] if correction and correction != "none" else ""
+        cells.setdefault(key, {"test": test, "correction": name, "statistic": statistic, "p": p})
+    return _table(list(cells.values()))
+
+
+def _model_cells(model: ModelRow) -> dict[str, str]:
+    return {
+        "model": model["model"],
+        "status": "" if model["status"] == "converged" else model["status"],
+        "params": _text(model["n_params"], "d"),
+        "log-lik": _text(model["llf"], ".2f"),
+        "AIC": _text(model["aic"], ".1f"),
+        "BIC": _text(model["bic"], ".1f"),
+        "chi2 p": _text(model["chi2_p"], ".3g"),
+    }
+
+
+def _exceptions(places: Sequence[Place], leader: str) -> Iterator[str]:
+    """Each reason or collapse once, with the models to which it applies."""
+    notes: dict[tuple[str, str], list[str]] = {}
+    for place in places:
+        if place["reason"]:
+            note = f"No verdict on {leader} and", f". {place['reason']}"
+        else:
+            note = f"Model {leader} meets", f" on {place['outcome']}."
+        if place["reason"] or place["outcome"]:
+            notes.setdefault(note, []).append(place["name"])
+    return (f"{start} {_listing(names)}{end}" for (start, end), names in notes.items())
+
+
+def _groups(models: Sequence[ModelRow]) -> str:
+    groups: dict[int, list[str]] = {}
+    for model in models:
+        groups.setdefault(model["group"], []).append(model["name"])
+    listed = " and ".join(f"({_listing(names)})" for names in groups.values())
+    return f"Log-likelihood, AIC and BIC compare only models of the same outcome: {listed}."
+
+
+def _table(cells: Sequence[dict[str, str]]) -> Table:
+    """Without the columns that are empty."""
+    shown = [heading for heading in cells[0] if any(row[heading] for row in cells)]
+    return Table(shown, [[row[heading] for heading in shown] for row in cells])
+
+
+def _listing(names: Sequence[str]) -> str:
+    hidden = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {hidden} more" if hidden > 0 else "")
+
+
+def _interval(lower: float | None, upper: float | None) -> str:
+    return "" if lower is None else f"{lower:z.3g} to {upper:z.3g}"
+
+
+def _text(value: float | None, style: str) -> str:
+    return "" if value is None else format(value, style)
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.6g}%"

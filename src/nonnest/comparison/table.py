@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy.special import ndtr
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # With more parameters, errors go beside their estimates, so that the table fits on a page.
 _MOST_STACKED = 16
+_FIGURES = ("pvalue_adjusted", "vuong_p", "clarke_p")
 _STARS = (0.05, 0.01, 0.001)
 
 
@@ -161,9 +162,9 @@ def _test_blocks(
     rows, notes = [], []
     for pair, finding in zip(comparison.pairs, comparison.findings, strict=True):
         label = f"{shown[pair['a']]} vs {shown[pair['b']]}"
-        figures = (_pvalue(pair[key]) for key in ("pvalue_adjusted", "vuong_p", "clarke_p"))
-        preferred = shown.get(pair["preferred"], "neither") if pair["test"] else "no verdict"
-        rows.append([label, preferred, pair["test"] and TESTS[pair["test"]].label, *figures])
+        figures = (_pvalue(cast(float | None, pair.get(key))) for key in _FIGURES)
+        preferred = shown.get(pair["preferred"] or "", "neither") if pair["test"] else "no verdict"
+        rows.append([label, preferred, TESTS[pair["test"]].label if pair["test"] else "", *figures])
         if pair["test"] is None:
             notes.append(f"{label}: {finding.reason}")
         elif pair["relation"] == "collapsed":

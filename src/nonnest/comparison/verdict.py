@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypedDict, cast
 
 from nonnest._typing import Floats
 from nonnest.comparison.pair import Pair
@@ -15,7 +15,25 @@ from nonnest.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-Row: TypeAlias = dict[str, str | float | None]
+
+class PairRow(TypedDict):
+    """The columns of every pair. Each test adds its own `columns` to them."""
+
+    a: str
+    b: str
+    relation: str
+    outcome: str | None
+    test: str | None
+    statistic: float | None
+    pvalue: float | None
+    pvalue_adjusted: float | None
+    preferred: str | None
+    verdict: str
+    difference: float | None
+    lower: float | None
+    upper: float | None
+    n_clusters: int | None
+    correction: str
 
 
 class RowDifferences(NamedTuple):
@@ -39,7 +57,7 @@ class Finding:
     decisive: Result | None = None
     leader: str | None = None
     reason: str | None = None
-    correction: str = "bic"
+    correction: str = "none"
     results: dict[tuple[str, str | None], Result] = field(default_factory=dict)
     rows: RowDifferences | None = None
 
@@ -49,14 +67,14 @@ class Finding:
         result = self.decisive
         return None if result is None or result.indistinguishable else result.pvalue
 
-    def row(self, adjusted: float | None, alpha: float) -> Row:
+    def row(self, adjusted: float | None, alpha: float) -> PairRow:
         """The pair's figures and verdict, given its p-value among all the pairs."""
         result = self.decisive
         preferred = self.leader if adjusted is not None and adjusted <= alpha else None
         difference = lower = upper = None
         if isinstance(result, DifferenceResult):
             difference, (lower, upper) = result.difference, result.conf_int()
-        row: Row = {
+        row: dict[str, object] = {
             "a": self.names[0],
             "b": self.names[1],
             "relation": self.relation,
@@ -79,7 +97,7 @@ class Finding:
         }
         for correction in CORRECTIONS:
             row |= {f"{key}_{correction}": x for key, x in self._columns(correction).items()}
-        return row
+        return cast(PairRow, row)
 
     def sentence(self, preferred: str | None, adjusted: float | None) -> str:
         a, b = self.names
@@ -97,7 +115,7 @@ class Finding:
             return f"Model {self.leader} adds nothing significant to the simpler {other} {basis}."
         return f"The data do not decide between models {a} and {b} {basis}."
 
-    def _columns(self, correction: str | None) -> Row:
+    def _columns(self, correction: str | None) -> dict[str, float | None]:
         return {
             heading: getattr(self.results.get((test.name, correction)), figure, None)
             for test in TESTS.values()
@@ -113,7 +131,11 @@ def examine(pair: Pair, alpha: float, correction: str) -> Finding:
     finding = Finding(pair.names, relation, pair.outcome, correction=correction)
     decisive = verdict_test(circumstances)
     finding.reason = decisive.objection(circumstances)
-    tests = [test for test in (decisive, *FOR_REFERENCE) if not test.objection(circumstances)]
+    if circumstances.undetermined is not None and finding.reason:
+        return finding
+    # Unknown nesting is taken on trust only when a nested test is asked for by name.
+    others = [t for t in FOR_REFERENCE if circumstances.is_nested or not t.needs_nesting]
+    tests = [t for t in dict.fromkeys([decisive, *others]) if not t.objection(circumstances)]
     if not tests:
         return finding
     corrections = CORRECTIONS if circumstances.counts_params else ("none",)
@@ -125,7 +147,7 @@ def examine(pair: Pair, alpha: float, correction: str) -> Finding:
             try:
                 finding.results[test.name, name] = test.result(numbers, rule, circumstances)
             except InputError as error:  # The figures themselves can rule out a nested test.
-                finding.reason = str(error)
+                finding.reason = str(error) if test is decisive else finding.reason
     finding.decisive = finding.results.get((decisive.name, None))
     if finding.decisive:
         finding.leader = pair.names[int(decisive.leaders(numbers, Rule(alpha))[0] < 0)]

@@ -40,6 +40,9 @@ class Structure(NamedTuple):
     which zero is the edge of their range. `reductions` are what the model becomes, in other
     families, when some parameters are held. Unless it `lists_all_reductions`, its relation to any
     further family is unknown.
+
+    The free terms' columns come in the order of the model's parameters. A reduction may leave out
+    the last parameters, whose indices are then zero.
     """
 
     family: Hashable

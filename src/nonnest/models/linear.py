@@ -128,7 +128,7 @@ class Linear(LeastSquares):
 
     def structure(self, fit: Fit | None = None) -> Structure:
         errors = super().structure(fit)
-        return errors._replace(terms=[*errors.terms, Term(self.x, {"mean": 1.0})])
+        return errors._replace(terms=[Term(self.x, {"mean": 1.0}), *errors.terms])
 
 
 def _arrays(fits: SampleFits) -> list[np.ndarray]:

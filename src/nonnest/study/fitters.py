@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nonnest._typing import Floats
-from nonnest.comparison.candidates import Candidate, candidate, model_candidate
+from nonnest.comparison.candidates import Candidate
 from nonnest.comparison.coarsening import Classes
+from nonnest.comparison.own_fits import model_candidate
+from nonnest.comparison.reading import candidate
 from nonnest.comparison.sample import FitBatch, LogLikelihoods
 from nonnest.errors import InputError
 from nonnest.estimation.samples import SampleFits

@@ -11,11 +11,12 @@ import numpy as np
 
 from nonnest._typing import Floats
 from nonnest.comparison.alignment import has_leaves
-from nonnest.comparison.candidates import Candidate, candidate, frame_origin
+from nonnest.comparison.candidates import Candidate, frame_origin
 from nonnest.comparison.circumstances import Circumstances
 from nonnest.comparison.coarsening import Classes
 from nonnest.comparison.differences import Numbers
 from nonnest.comparison.pair import Pair
+from nonnest.comparison.reading import candidate
 from nonnest.comparison.record import Choices, Rule, Test
 from nonnest.comparison.reduction import join, reduce_rows
 from nonnest.comparison.registry import TESTS, usual_tests, verdict_test
@@ -114,7 +115,8 @@ def make_matchup(
     sides = list(zip(fitters, pair.classes, strict=True))
     is_own_sampling = pair.sampling.weights is not None or pair.sampling.clusters is not None
     is_collapsed_function = any(view and isinstance(f, FunctionFitter) for f, view in sides)
-    if is_own_sampling or is_collapsed_function or pair.order is not None:
+    is_restricted = pair.circumstances.restriction is not None
+    if is_own_sampling or is_collapsed_function or is_restricted or pair.order is not None:
         return replace(matchup, blank={})
     derivatives = any(test.needs_scores for test in matchup.built_in)
     for fitter, view in sides:

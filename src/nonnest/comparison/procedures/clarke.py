@@ -17,7 +17,7 @@ from nonnest.comparison.record import Rule, Test, penalty
 from nonnest.comparison.results import Result, pvalue_text
 from nonnest.comparison.sample import blocks, each_times
 from nonnest.comparison.tails import binomial_tail, matched_level
-from nonnest.errors import InputError, check_choice
+from nonnest.errors import InputError, check_choice, option
 
 # A log-likelihood near 0 is the logarithm of a probability near 1, and has its absolute error.
 _TIE_ABSOLUTE, _TIE_RELATIVE, _TIE_WIDEST = 1e-15, 1e-11, 1e-8
@@ -36,13 +36,38 @@ def clarke(
     constant: float = 0.0,
     matched: bool = False,
 ) -> ClarkeResult:
-    """Test that each of two non-nested models fits half the rows better."""
+    """Test that each of two non-nested models fits half the rows better.
+
+    Parameters
+    ----------
+    a, b, correction, outcome, alternative, alpha, cluster, constant
+        As for `vuong`.
+    method
+        "calibrated" allows for the parameters having been estimated, which takes the fits' scores.
+        "binomial" is the test as published, whose p-value is far too small.
+    matched
+        With the binomial method, take Clarke and Signorino's critical count.
+
+    Returns
+    -------
+    ClarkeResult
+        With the count as `statistic`, `pvalue`, `pvalue_binomial` and `preferred`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import nonnest
+    >>> data = pd.read_csv("examples/crisis.csv")
+    >>> a, b = (nonnest.Probit.from_formula(f"war ~ {x}", data).fit() for x in ("z1", "x2"))
+    >>> nonnest.clarke(a, b).preferred
+    'a'
+    """
     methods = {test.method: test for test in (CLARKE, CLARKE_BINOMIAL)}
     check_choice("method", method, methods)
     if method == "binomial" and cluster is not None:
         raise InputError(
-            'method="binomial" assumes independent rows, and cannot use cluster=. The default '
-            "method can."
+            f"{option('method', method)} assumes independent rows, and cannot use "
+            f"{option('cluster')}. The default method can."
         )
     pair = Pair(a, b, outcome, cluster)
     return pair.run(methods[method], Rule(alpha, alternative, correction, matched), constant)
@@ -108,7 +133,8 @@ class SignTest(Test[ClarkeResult]):
 class Binomial(SignTest):
     name, title, label = "clarke_binomial", "Clarke's binomial test", "Clarke, binomial"
     columns: ClassVar = {"clarke_b": "statistic", "clarke_n": "n", "clarke_p_binomial": "pvalue"}
-    method, needs_maxima, can_match = "binomial", False, True
+    method, can_match = "binomial", True
+    needs_maxima = heeds_clusters = False
 
     def statistics(self, numbers: Numbers, rule: Rule) -> Floats:
         return numbers[f"above_{rule.correction}"]

@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from nonnest._typing import Floats
-from nonnest.comparison.candidates import candidate
 from nonnest.comparison.circumstances import Circumstances, Traits
 from nonnest.comparison.differences import Differences, Numbers
 from nonnest.comparison.pair import Pair
-from nonnest.comparison.procedures.likelihood_ratio import NestedTest
+from nonnest.comparison.procedures.nested import NestedTest
+from nonnest.comparison.reading import candidate
 from nonnest.comparison.record import Rule
 from nonnest.comparison.results import NestedResult
-from nonnest.errors import InputError, check_count, check_share
+from nonnest.errors import InputError, check_count, check_share, option
 
 
 def f_test(
@@ -28,7 +28,30 @@ def f_test(
     n_params: tuple[int, int] | None = None,
     assume_nested: bool = False,
 ) -> NestedResult:
-    """The F test of two nested least-squares fits, in either order."""
+    """The F test of two nested least-squares fits, in either order.
+
+    Parameters
+    ----------
+    a, b
+        Two fits, or their bare chi-squares or residual sums of squares.
+    alpha
+        The level.
+    n, n_params
+        For bare chi-squares: the number of points, and the two models' counts of parameters.
+    assume_nested
+        Vouch for a nesting that the models' structure does not show.
+
+    Returns
+    -------
+    NestedResult
+        `preferred` is the larger model if the smaller is rejected, and otherwise None.
+
+    Examples
+    --------
+    >>> import nonnest
+    >>> round(nonnest.f_test(31.2, 18.9, n=20, n_params=(2, 3)).pvalue, 4)
+    0.004
+    """
     if isinstance(a, Real) or isinstance(b, Real):
         bare = Circumstances((Traits("a"), Traits("b")), "unknown")
         return F.result(_bare_numbers(a, b, n, n_params), Rule(alpha).checked(), bare)
@@ -41,7 +64,28 @@ def f_test(
 
 
 def chi2_test(fit: object, *, df: int | None = None, alpha: float = 0.05) -> PlausibilityResult:
-    """Test whether a least-squares fit is plausible, given its points' known errors."""
+    """Test whether a least-squares fit is plausible, given its points' known errors.
+
+    Parameters
+    ----------
+    fit
+        A fit with `sigma`, a statsmodels WLS whose weights are inverse variances, or a chi-square.
+    df
+        The degrees of freedom of a bare chi-square.
+    alpha
+        The level.
+
+    Returns
+    -------
+    PlausibilityResult
+        A small `pvalue` says that the fit is not plausible.
+
+    Examples
+    --------
+    >>> import nonnest
+    >>> round(nonnest.chi2_test(31.2, df=18).pvalue, 3)
+    0.027
+    """
     check_share("alpha", alpha)
     if isinstance(fit, Real):
         chi2, degrees = _as_chi2(fit), float(check_count("df", df))
@@ -53,7 +97,7 @@ def chi2_test(fit: object, *, df: int | None = None, alpha: float = 0.05) -> Pla
         if not (own and read.regression and (read.regression.errors_known or is_wls)):
             raise InputError(
                 "chi2_test needs a least-squares fit with known errors: give Linear or Curve "
-                "sigma=. Errors estimated from the residuals make every fit look plausible."
+                f"{option('sigma')}. Errors estimated from the residuals make every fit plausible."
             )
         if read.failure or own.df_resid <= 0:
             raise InputError(read.failure or "The fit has no degrees of freedom left to test.")
@@ -71,7 +115,24 @@ def chi2_test(fit: object, *, df: int | None = None, alpha: float = 0.05) -> Pla
 
 
 def critical_f(alpha: ArrayLike, df1: ArrayLike, df2: ArrayLike) -> Floats:
-    """The value that F(df1, df2) exceeds with chance `alpha`. Arrays broadcast into a table."""
+    """The value that F(df1, df2) exceeds with chance `alpha`.
+
+    Parameters
+    ----------
+    alpha, df1, df2
+        Numbers, or arrays that broadcast into a table.
+
+    Returns
+    -------
+    float or ndarray
+        The critical values.
+
+    Examples
+    --------
+    >>> import nonnest
+    >>> nonnest.critical_f(0.05, 1, [10, 20]).round(2)
+    array([4.96, 4.35])
+    """
     try:
         alpha, df1, df2 = np.broadcast_arrays(*(np.asarray(x, float) for x in (alpha, df1, df2)))
     except (TypeError, ValueError):
@@ -95,9 +156,13 @@ class FTest(NestedTest):
     """Keeps `f_chi2` (B, 2), a's and b's, and `f_df` (B, 2), the degrees of freedom."""
 
     name, title, label, symbol = "f", "the F test", "F", "F({})"
+    heeds_clusters = False
 
     def decides(self, circumstances: Circumstances) -> bool:
-        return circumstances.is_nested and circumstances.is_least_squares
+        """Errors that are known, and trusted, make its law exact."""
+        is_trusted = circumstances.models[0].errors_known or not circumstances.restriction
+        is_exact = circumstances.is_least_squares and is_trusted and not circumstances.is_robust
+        return circumstances.is_nested and is_exact
 
     def objection(self, circumstances: Circumstances) -> str | None:
         if not circumstances.is_least_squares:

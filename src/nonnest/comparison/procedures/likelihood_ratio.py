@@ -10,20 +10,17 @@ from nonnest.comparison.candidates import Cluster
 from nonnest.comparison.circumstances import Circumstances
 from nonnest.comparison.differences import Differences, Numbers
 from nonnest.comparison.pair import Pair
-from nonnest.comparison.record import Rule, Test
+from nonnest.comparison.procedures.nested import NestedTest
+from nonnest.comparison.procedures.wild_score import WILD_SCORE
+from nonnest.comparison.record import Rule
 from nonnest.comparison.results import NestedResult
 from nonnest.comparison.tails import mixture_tail
 from nonnest.errors import InputError
 
-# The larger model may trail by this much log-likelihood, for rounding and loose convergence.
-_SLACK = 1e-3
-_NOT_NESTED = (
-    "The models are not nested: neither is a special case of the other. Use the verdict of "
-    "compare, or their AIC. If you know that they are, give lr_test or f_test assume_nested=True."
-)
-_ON_EDGE = (
-    "The smaller model lies on the edge of the larger one's parameters, so the p-value is too "
-    "large: for one such parameter, twice what it should be."
+_ON_EDGE = 1e-6  # a statistic this small is that of an estimate on the edge
+_EDGE_NOTE = (
+    "The smaller model lies on the edge of the larger one's parameters, so the law is an even "
+    "mixture of the usual chi-square and that with one degree of freedom fewer."
 )
 
 
@@ -36,60 +33,80 @@ def lr_test(
     cluster: Cluster = None,
     assume_nested: bool = False,
 ) -> NestedResult:
-    """The likelihood-ratio test of two nested fits, in either order."""
+    """The likelihood-ratio test of two nested fits, in either order.
+
+    Its chi-square law needs independent rows and a correct model. So with clusters, sampling
+    weights or a robust `cov_type`, it gives way by default to `score_test`.
+
+    Parameters
+    ----------
+    a, b
+        Two nested fits.
+    robust
+        False for the chi-square law. True for the law that holds in large samples even if both
+        models are wrong, which needs scores.
+    alpha, cluster
+        As for `vuong`.
+    assume_nested
+        Vouch for a nesting that the models' structure does not show.
+
+    Returns
+    -------
+    NestedResult
+        `preferred` is the larger model if the smaller is rejected, and otherwise None.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import nonnest
+    >>> data = pd.read_csv("examples/crisis.csv")
+    >>> small = nonnest.Probit.from_formula("war ~ x1", data).fit()
+    >>> large = nonnest.Probit.from_formula("war ~ x1 + z1", data).fit()
+    >>> result = nonnest.lr_test(small, large)
+    >>> result.df, result.preferred
+    (1, 'b')
+    """
     if robust is not None and not robust and cluster is not None:
         raise InputError("cluster= needs the robust test. Leave out robust=False.")
     pair = Pair(a, b, cluster=cluster)
     if assume_nested:
         pair.assume_nested()
-    is_robust = pair.circumstances.is_robust if robust is None else robust
-    return pair.run(ROBUST_LR if is_robust else LR, Rule(alpha))
-
-
-class NestedTest(Test[NestedResult]):
-    """A test that can choose only the larger model. Unknown nesting is taken on trust."""
-
-    def objection(self, circumstances: Circumstances) -> str | None:
-        if objection := super().objection(circumstances):
-            return objection
-        if not circumstances.counts_params:
-            return "This test counts parameters, which a bare vector lacks. Pass fits."
-        return _NOT_NESTED if circumstances.relation == "non-nested" else None
-
-    def leads(self, numbers: Numbers, rule: Rule) -> Floats:
-        return numbers["extra_params"]
-
-    def statistics(self, numbers: Numbers, rule: Rule) -> Floats:
-        return np.maximum(2 * numbers["lr"] * np.sign(numbers["extra_params"]), 0.0)
-
-    def result(self, numbers: Numbers, rule: Rule, circumstances: Circumstances) -> NestedResult:
-        extra = int(numbers["extra_params"][0])
-        if not extra and not numbers["identical"][0]:
-            raise InputError(_NOT_NESTED)
-        if numbers["lr"][0] * np.sign(extra) < -_SLACK:
-            raise InputError(
-                "The larger model fits worse than the smaller, so either they are not nested or "
-                "it has missed its maximum. Refit it from the smaller one's estimates."
-            )
-        notes = (_ON_EDGE,) if circumstances.is_on_edge else ()
-        base = self.figures(numbers, rule, circumstances)
-        return NestedResult.extending(base, df=abs(extra), notes=notes)
+    if robust is None and pair.circumstances.is_robust:
+        return pair.run(WILD_SCORE if pair.circumstances.restriction else ROBUST_LR, Rule(alpha))
+    return pair.run(ROBUST_LR if robust else LR, Rule(alpha))
 
 
 class LikelihoodRatio(NestedTest):
     name, title, label, symbol = "lr", "the likelihood-ratio test", "LR", "chi2({})"
+    heeds_clusters = False
 
     def decides(self, circumstances: Circumstances) -> bool:
         return circumstances.is_nested
 
+    def reduce(self, differences: Differences) -> Numbers:
+        is_on_edge = differences.circumstances and differences.circumstances.is_on_edge
+        return {"on_edge": np.ones(len(differences.rows), bool)} if is_on_edge else {}
+
     def tails(self, numbers: Numbers, rule: Rule) -> Floats:
-        df = np.maximum(np.abs(numbers["extra_params"]), 1)
-        return special.chdtrc(df, self.statistics(numbers, rule))
+        df, statistic = (
+            np.maximum(np.abs(numbers["extra_params"]), 1),
+            self.statistics(numbers, rule),
+        )
+        tail = special.chdtrc(df, statistic)
+        if "on_edge" not in numbers:
+            return tail
+        # Half the time the estimate stays on the edge, and that parameter adds nothing.
+        inner = np.where(df > 1, special.chdtrc(np.maximum(df - 1, 1), statistic), 0)
+        return np.where(statistic > _ON_EDGE, (tail + inner) / 2, 1.0)
 
     def result(self, numbers: Numbers, rule: Rule, circumstances: Circumstances) -> NestedResult:
-        result = super().result(numbers, rule, circumstances)
+        result = NestedResult.extending(
+            super().result(numbers, rule, circumstances), n_clusters=None
+        )
+        if circumstances.is_on_edge:
+            return NestedResult.extending(result, symbol="2 LR", notes=(*result.notes, _EDGE_NOTE))
         critical = float(special.chdtri(result.df, rule.alpha)) if result.df else None
-        return NestedResult.extending(result, critical_value=critical, n_clusters=None)
+        return NestedResult.extending(result, critical_value=critical)
 
 
 class RobustLikelihoodRatio(NestedTest):
@@ -97,7 +114,7 @@ class RobustLikelihoodRatio(NestedTest):
 
     name, title = "robust_lr", "the robust likelihood-ratio test"
     label, symbol = "robust LR", "2 LR"
-    needs_scores = True
+    needs_scores, takes_undetermined = True, False
 
     def decides(self, circumstances: Circumstances) -> bool:
         return circumstances.is_nested and circumstances.is_robust

@@ -15,6 +15,7 @@ from nonnest.comparison.pair import Pair
 from nonnest.comparison.procedures import shi_law
 from nonnest.comparison.record import Rule, Test
 from nonnest.comparison.results import DifferenceResult
+from nonnest.inference.jackknife import effective_degrees
 
 
 def shi(
@@ -24,9 +25,37 @@ def shi(
     alternative: str = "two-sided",
     alpha: float = 0.05,
     cluster: Cluster = None,
+    jackknife: bool = True,
 ) -> DifferenceResult:
-    """Test that two models fit equally well, removing the advantage of more parameters."""
-    return Pair(a, b, cluster=cluster).run(SHI, Rule(alpha, alternative))
+    """Test that two models fit equally well, removing the advantage of more parameters.
+
+    It needs no correction. Its critical value is simulated from a fixed seed, so results repeat.
+
+    Parameters
+    ----------
+    a, b
+        Fits of the same rows, which must supply scores.
+    alternative, alpha, cluster
+        As for `vuong`.
+    jackknife
+        Take the variance from leaving out each row or cluster, which holds with outliers and very
+        large clusters. False gives the statistic as Shi published it.
+
+    Returns
+    -------
+    DifferenceResult
+        With `statistic`, `pvalue`, `preferred`, `difference` and `conf_int()`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import nonnest
+    >>> data = pd.read_csv("examples/crisis.csv")
+    >>> a, b = (nonnest.Probit.from_formula(f"war ~ {x}", data).fit() for x in ("z1", "x2"))
+    >>> nonnest.shi(a, b).preferred
+    'a'
+    """
+    return Pair(a, b, cluster=cluster).run(Shi(jackknife), Rule(alpha, alternative))
 
 
 def adjusted_vuong(
@@ -37,30 +66,67 @@ def adjusted_vuong(
     alternative: str = "two-sided",
     alpha: float = 0.05,
     cluster: Cluster = None,
+    jackknife: bool = True,
 ) -> DifferenceResult:
-    """Vuong's z with the bias and variance that estimation adds: the test for collapsed fits."""
-    return Pair(a, b, outcome, cluster).run(ADJUSTED, Rule(alpha, alternative))
+    """Vuong's z with the bias and variance that estimation adds, for collapsed or penalised fits.
+
+    z is far from normal when the models are alike, so its p-value comes from Shi's law.
+
+    Parameters
+    ----------
+    a, b
+        Fits of the same rows, which must supply scores.
+    outcome, alternative, alpha, cluster
+        As for `vuong`.
+    jackknife
+        As for `shi`.
+
+    Returns
+    -------
+    DifferenceResult
+        With `statistic`, `pvalue`, `preferred`, `difference` and `conf_int()`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import nonnest
+    >>> data = pd.read_csv("examples/crisis.csv")
+    >>> game = nonnest.Strategic.from_formula("y ~ x1 | 0 + x2 | x3 + d | z1", data).fit()
+    >>> probit = nonnest.Probit.from_formula("war ~ x1 + x2", data).fit()
+    >>> nonnest.adjusted_vuong(game, probit).outcome
+    'war against the rest'
+    """
+    return Pair(a, b, outcome, cluster).run(Adjusted(jackknife), Rule(alpha, alternative))
 
 
 class Shi(Test[DifferenceResult]):
-    """Keeps Vuong's weights, `eigenvalues` (B, P + Q). `statistics` are T(0)."""
+    """Keeps Vuong's weights, `eigenvalues` (B, P + Q), and the jackknife's `shi_variance`.
+
+    With clusters it keeps `effective_df`, which is less than `df` if they are uneven.
+    `statistics` are T(0).
+    """
 
     name, title, label, symbol = "shi", "Shi's test", "Shi", "T"
     columns: ClassVar = {"shi_p": "pvalue"}
     needs_scores = is_simulated = True
-    prefix = ""  # of its variance and weights among the numbers
+    prefix = ""  # of its weights among the numbers
+
+    def __init__(self, jackknife: bool = True) -> None:
+        self._jackknife = jackknife
 
     def decides(self, circumstances: Circumstances) -> bool:
         return True
 
     def reduce(self, differences: Differences) -> Numbers:
-        return {"eigenvalues": differences.influence.eigenvalues}
+        numbers = {"eigenvalues": differences.influence.eigenvalues}
+        return numbers | self._spread(differences, differences.deviations, is_at_maxima=True)
 
     def leads(self, numbers: Numbers, rule: Rule) -> Floats:
         return numbers["lr"] - numbers[f"{self.prefix}eigenvalues"].sum(axis=-1) / 2
 
     def variances(self, numbers: Numbers, rule: Rule) -> Floats:
-        return numbers[f"{self.prefix}variance"]
+        """Checkpoints of format 1 hold only the plain variance."""
+        return numbers.get(f"{self.name}_variance", numbers["variance"])
 
     def tails(self, numbers: Numbers, rule: Rule) -> Floats:
         p = np.ones(len(numbers["lr"]))
@@ -71,7 +137,7 @@ class Shi(Test[DifferenceResult]):
     def rejections(self, numbers: Numbers, rule: Rule) -> Booleans:
         lr = np.where(numbers["identical"], np.nan, numbers["lr"])
         parts = lr, self.variances(numbers, rule), numbers[f"{self.prefix}eigenvalues"]
-        return shi_law.rejections(*parts, rule.alpha, rule.direction, numbers.get("df"))
+        return shi_law.rejections(*parts, rule.alpha, rule.direction, _degrees(numbers))
 
     def result(
         self, numbers: Numbers, rule: Rule, circumstances: Circumstances
@@ -89,6 +155,16 @@ class Shi(Test[DifferenceResult]):
             margin=partial(self._margin, numbers),
         )
 
+    def _spread(self, differences: Differences, deviations: Floats, is_at_maxima: bool) -> Numbers:
+        spread, name = differences.spread, f"{self.name}_variance"
+        if not self._jackknife:
+            return {name: spread.variances(deviations)[:, 0]}
+        numbers = {name: differences.influence.jackknife_variance(deviations, is_at_maxima)}
+        if differences.sampling.clusters is not None:
+            shares = spread.shares[:, 0]
+            numbers["effective_df"] = effective_degrees(shares, shares**2, np.sign(shares))
+        return numbers
+
     def _shown(self, single: shi_law.Statistic, alpha: float) -> tuple[float, float]:
         """The statistic to report, and its critical value."""
         c, critical = single.calibration(alpha)
@@ -103,7 +179,7 @@ class Shi(Test[DifferenceResult]):
 
     def _replication(self, numbers: Numbers, rule: Rule, i: int) -> shi_law.Statistic:
         variance, weights = self.variances(numbers, rule), numbers[f"{self.prefix}eigenvalues"]
-        df = numbers["df"][i] if "df" in numbers else None
+        df = None if (degrees := _degrees(numbers)) is None else degrees[i]
         return shi_law.Statistic(numbers["lr"][i], variance[i], weights[i], rule.direction, df)
 
 
@@ -112,22 +188,17 @@ class Adjusted(Shi):
 
     name, title, label, symbol = "adjusted", "the adjusted z test", "adjusted z", "z"
     columns: ClassVar = {}
-    takes_collapsed, takes_nested = True, False
+    takes_collapsed = takes_penalised = True
     prefix = "adjusted_"
 
     def decides(self, circumstances: Circumstances) -> bool:
-        return circumstances.is_collapsed
+        return circumstances.is_collapsed or circumstances.is_penalised
 
     def reduce(self, differences: Differences) -> Numbers:
-        influence, total = differences.influence, differences.sampling.total
-        slope = np.hstack([total(fit.compared.derivatives[0]) for fit in differences.fits])
-        variance = influence.spread(*influence.moments(differences.rows[:, None]), slope[:, None])[
-            0
-        ]
-        return {
-            "adjusted_eigenvalues": influence.adjusted_eigenvalues(),
-            "adjusted_variance": variance[:, 0],
-        }
+        influence = differences.influence
+        deviations = influence.with_estimates(differences.deviations)
+        numbers = {"adjusted_eigenvalues": influence.adjusted_eigenvalues()}
+        return numbers | self._spread(differences, deviations, is_at_maxima=False)
 
     def _shown(self, single: shi_law.Statistic, alpha: float) -> tuple[float, float]:
         c, critical = single.calibration(alpha)
@@ -135,3 +206,7 @@ class Adjusted(Shi):
 
 
 SHI, ADJUSTED = Shi(), Adjusted()
+
+
+def _degrees(numbers: Numbers) -> Floats | None:
+    return numbers.get("effective_df", numbers.get("df"))

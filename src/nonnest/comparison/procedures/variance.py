@@ -19,7 +19,30 @@ from nonnest.comparison.tails import mixture_tail
 def variance_test(
     a: object, b: object, *, alpha: float = 0.05, cluster: Cluster = None
 ) -> VarianceResult:
-    """Test that two models give every row the same likelihood in the population."""
+    """Test that two models give every row the same likelihood in the population.
+
+    Parameters
+    ----------
+    a, b
+        Fits of the same rows, which must supply scores.
+    alpha, cluster
+        As for `vuong`.
+
+    Returns
+    -------
+    VarianceResult
+        `statistic` is n times the variance of the rows' differences. A small `pvalue` says that
+        the models differ, not which is better, so `preferred` is None.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import nonnest
+    >>> data = pd.read_csv("examples/crisis.csv")
+    >>> a, b = (nonnest.Probit.from_formula(f"war ~ {x}", data).fit() for x in ("z1", "x2"))
+    >>> nonnest.variance_test(a, b).pvalue < 0.05
+    True
+    """
     return Pair(a, b, cluster=cluster).run(VARIANCE, Rule(alpha))
 
 

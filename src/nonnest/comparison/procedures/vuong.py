@@ -33,7 +33,39 @@ def vuong(
 ) -> DifferenceResult:
     """Test that two non-nested models fit equally well, by the mean log-likelihood ratio.
 
-    a, b: fits, statsmodels results, objects with `llobs` and `n_params`, or bare vectors.
+    Parameters
+    ----------
+    a, b
+        Fits, statsmodels results, objects with `llobs` and `n_params`, or bare vectors.
+    correction
+        "none" (as is "auto"), or "aic" or "bic" to state a preference for the smaller model.
+    outcome
+        Collapse models of several outcomes to this leaf against the rest. Against a binary model
+        the leaf is found from the data.
+    alternative
+        "two-sided", "greater" (a is better) or "less".
+    alpha
+        The level.
+    cluster
+        A column's name, or a label for each row. By default, the fits' own clusters.
+    constant
+        Test that a is ahead by this much a row, and not by zero.
+    matched
+        Use the exact level of Clarke's binomial test, as Clarke and Signorino do.
+
+    Returns
+    -------
+    DifferenceResult
+        With `statistic`, `pvalue`, `preferred`, `difference` and `conf_int()`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import nonnest
+    >>> data = pd.read_csv("examples/crisis.csv")
+    >>> a, b = (nonnest.Probit.from_formula(f"war ~ {x}", data).fit() for x in ("z1", "x2"))
+    >>> nonnest.vuong(a, b).preferred
+    'a'
     """
     pair = Pair(a, b, outcome, cluster)
     return pair.run(VUONG, Rule(alpha, alternative, correction, matched), constant)

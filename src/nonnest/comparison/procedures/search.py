@@ -1,0 +1,149 @@
+"""The test of an added term, such as a peak, whose place the smaller curve leaves undetermined."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from nonnest._typing import Floats, Integers
+from nonnest.comparison.alignment import in_order
+from nonnest.comparison.circumstances import Circumstances
+from nonnest.comparison.differences import Differences, Numbers
+from nonnest.comparison.procedures.nested import NestedTest
+from nonnest.comparison.record import Rule
+from nonnest.comparison.restriction import CurveMatch
+from nonnest.comparison.results import NestedResult
+from nonnest.comparison.sample import Sampling
+from nonnest.inference.jackknife import whitening
+
+_SEED, _DRAWS = 1977, 999
+# The search covers the bounds with 2 to this power of points, for one parameter and for more.
+_POINTS = 9, 12
+_BLOCK_VALUES = 2**22
+
+
+class Search(NestedTest):
+    """The best F over the bounds, against the best that the same search finds in pure noise.
+
+    Keeps `search_statistic` and `search_pvalue`.
+    """
+
+    name, title, label, symbol = "search", "the simulated search test", "search", "best F"
+    uses_larger_fit = False
+
+    def decides(self, circumstances: Circumstances) -> bool:
+        return circumstances.undetermined is not None
+
+    def objection(self, circumstances: Circumstances) -> str | None:
+        if objection := super().objection(circumstances):
+            return objection
+        if circumstances.undetermined is None:
+            return (
+                "This test is for a curve with a parameter that a smaller one leaves undetermined."
+            )
+        is_bounded = circumstances.restriction and circumstances.restriction.is_bounded
+        return None if is_bounded else circumstances.undetermined_reason
+
+    def reduce(self, differences: Differences) -> Numbers:
+        circumstances = differences.circumstances
+        assert circumstances
+        small, large = circumstances.by_size(differences.fits)
+        if large.match is None or small.chi2 is None or large.chi2 is None:
+            raise TypeError("This test needs two least-squares fits, from Pair.")
+        match, sampling = large.match, differences.sampling
+        model, n_kept = match.model, len(match.kept)
+        factor = model.root_precision
+        observed = (model.y - model.own_mean(match.params)) * factor
+        is_trusted = model.errors_known and not circumstances.is_robust
+        noise = _noise(match, sampling, large.order, is_trusted)
+        gains, squares, n_added, n_points = _best_gains(match, np.vstack([observed, noise]))
+        if (
+            model.weights is not None
+            and sampling.clusters is None
+            and not sampling.has_sampling_weights
+        ):
+            squares[1:] *= model.weights  # The points that a row stands for also scatter about it.
+        shares = gains / squares.sum(axis=1)
+        # The fit may have stopped at a lesser peak than the best, and is judged by what it found.
+        share = max(min(shares[0], 1 - large.chi2[0] / small.chi2[0]), 0.0)
+        pvalue = (1 + np.count_nonzero(shares[1:] >= share)) / (1 + _DRAWS)
+        left = differences.n - n_kept - n_added
+        if pvalue * (1 + _DRAWS) < 1.5:  # Past every draw, Bonferroni's bound may say more.
+            pvalue = min(pvalue, n_points * special.betaincc(n_added / 2, left / 2, share))
+        statistic = share / n_added / max(1 - share, 1e-300) * left
+        return {"search_statistic": np.array([statistic]), "search_pvalue": np.array([pvalue])}
+
+    def statistics(self, numbers: Numbers, rule: Rule) -> Floats:
+        return numbers["search_statistic"]
+
+    def tails(self, numbers: Numbers, rule: Rule) -> Floats:
+        return numbers["search_pvalue"]
+
+    def result(self, numbers: Numbers, rule: Rule, circumstances: Circumstances) -> NestedResult:
+        names = ", ".join(circumstances.undetermined or ())
+        note = f"The p-value allows for a search over the bounds of {names}, by {_DRAWS} draws."
+        return NestedResult.extending(super().result(numbers, rule, circumstances), notes=(note,))
+
+
+SEARCH = Search()
+
+
+def _noise(
+    match: CurveMatch, sampling: Sampling, order: Integers | None, is_trusted: bool
+) -> Floats:
+    """Rows of simulated weighted errors. Unless trusted, they are as uneven as the residuals."""
+    model, generator = match.model, np.random.default_rng(_SEED)
+    if sampling.clusters is not None:
+        clusters = in_order(sampling.clusters, None if order is None else np.argsort(order))
+        draws = generator.standard_normal((_DRAWS, clusters.max() + 1))[:, clusters]
+        return draws * (match.residuals * model.root_precision)
+    draws = generator.standard_normal((_DRAWS, model.n_rows))
+    # A row that stands for many independent points is as noisy as one, once weighted.
+    weights = 1.0 if model.weights is None else model.weights
+    spread = np.sqrt(weights) if sampling.has_sampling_weights else np.sign(weights)
+    return draws * spread * (1.0 if is_trusted else match.residuals / model.sigma)
+
+
+def _best_gains(match: CurveMatch, errors: Floats) -> tuple[Floats, Floats, int, int]:
+    """For each row of `errors`, the most of its chi-square that the added term can explain.
+
+    Also its squared residuals under the smaller model, the number of directions that the term adds
+    at one place, and the number of places searched.
+    """
+    kept = np.linalg.qr((match.kept * match.model.root_precision).T)[0].T
+    errors, n_kept = errors - errors @ kept.T @ kept, len(kept)
+    best, n_points = np.zeros(len(errors)), 0
+    n_added = len(match.params) - len(match.undetermined) - n_kept
+    for block in _slopes(match):
+        purged = block - block @ kept.T @ kept
+        sizes, axes = np.linalg.eigh(purged @ purged.mT)
+        added = axes[..., n_kept:].mT @ purged * (sizes[:, n_kept:, None] > 0.5)
+        gains = np.square(added.reshape(-1, added.shape[-1]) @ errors.T)
+        best = np.maximum(best, gains.reshape(len(block), n_added, -1).sum(axis=1).max(axis=0))
+        n_points += len(block)
+    return best, np.square(errors), n_added, n_points
+
+
+def _slopes(match: CurveMatch) -> Iterator[Floats]:
+    """Orthonormal bases (places, P, n) of the mean's slopes in its determined parameters."""
+    from scipy.stats import qmc
+
+    model, lost = match.model, match.undetermined
+    low, high = match.bounds
+    places = low + (high - low) * qmc.Sobol(len(lost), seed=_SEED).random_base2(
+        _POINTS[len(lost) > 1]
+    )
+    steps, factor = np.delete(np.diag(match.steps), lost, axis=0), model.root_precision
+    points = np.tile(match.params, (len(places), 1))
+    points[:, lost] = places
+    centre = model.own_mean(match.params)
+    size = max(_BLOCK_VALUES // (len(steps) * max(model.n_rows, _DRAWS)), 16)
+    for first in range(0, len(points), size):
+        moved = [
+            [model.own_mean(p + step) - centre for step in steps]
+            for p in points[first : first + size]
+        ]
+        slopes = np.nan_to_num(np.array(moved) * factor, posinf=0, neginf=0)
+        yield whitening(slopes @ slopes.mT)[0] @ slopes

@@ -1,0 +1,144 @@
+"""Many models, each against the leader: the confidence set, and whether there is a best."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TypedDict
+
+import numpy as np
+
+from nonnest.comparison.differences import Numbers
+from nonnest.comparison.pair import Pair
+from nonnest.comparison.record import Rule
+from nonnest.comparison.registry import distance_test, verdict_test
+from nonnest.comparison.results import DifferenceResult
+
+# Two models' pair, or the reason why they cannot meet.
+PairOf = Callable[[str, str], Pair | str]
+
+
+class Place(TypedDict):
+    """One model's row of a ranking. `gap` is its log-likelihood a row less the leader's."""
+
+    name: str
+    gap: float | None
+    lower: float | None
+    upper: float | None
+    outcome: str | None
+    test: str | None
+    pvalue: float | None
+    in_set: bool
+    reason: str | None
+
+
+class Contest:
+    """A rival against the leader, with no more work than its verdict and its gap need."""
+
+    def __init__(self, pair: Pair | str) -> None:
+        self.numbers: Numbers = {}
+        if isinstance(pair, str):
+            self.reason: str | None = pair
+            self.outcome, self.is_measured = None, False
+            return
+        self.circumstances, self.outcome = pair.circumstances, pair.outcome
+        self.verdict, self.distance = (
+            verdict_test(pair.circumstances),
+            distance_test(pair.circumstances),
+        )
+        self.reason = self.verdict.objection(pair.circumstances)
+        tests = [t for t in {self.verdict, self.distance} if not t.objection(pair.circumstances)]
+        self.is_measured = self.distance in tests
+        if tests:
+            self.numbers = pair.reduce(tests)
+
+    @property
+    def gap(self) -> float:
+        """How far the rival is ahead in all, less what estimation adds. NaN if there is no test."""
+        if not self.is_measured:
+            return np.nan
+        lead = self.distance.leads(self.numbers, Rule())[0]
+        return 0.0 if self.numbers["identical"][0] else -float(lead)
+
+    def is_lost(self, alpha: float) -> bool:
+        """Whether the verdict at this level prefers the leader."""
+        return not self.reason and self.verdict.choices(self.numbers, Rule(alpha))[0] == 1
+
+    def place(self, name: str, alpha: float, in_set: bool) -> Place:
+        place = _empty_place(name, in_set)
+        place["outcome"], place["reason"] = self.outcome, self.reason
+        if self.is_measured:
+            place["gap"], place["lower"], place["upper"] = self._interval(alpha)
+        if not self.reason:
+            place["test"] = self.verdict.name
+            place["pvalue"] = float(self.verdict.pvalues(self.numbers, Rule(alpha))[0])
+        return place
+
+    def _interval(self, alpha: float) -> tuple[float, float, float]:
+        result: DifferenceResult = self.distance.result(
+            self.numbers, Rule(alpha), self.circumstances
+        )
+        lower, upper = result.conf_int()
+        return -result.difference, -upper, -lower
+
+
+class Ranking:
+    """The models in order, behind a leader that no rival is estimated to fit better.
+
+    `merit` says which to try as leader first, and orders the models that no test can place.
+    """
+
+    def __init__(
+        self, merit: Mapping[str, tuple[float, ...]], pair_of: PairOf, alpha: float
+    ) -> None:
+        self.alpha = alpha
+        by_merit = sorted(merit, key=merit.__getitem__, reverse=True)
+        challenger, tried = by_merit[0], set()
+        # Gaps on different outcomes need not add up, so no model is tried twice.
+        while challenger not in tried:
+            tried.add(leader := challenger)
+            contests = {name: Contest(pair_of(leader, name)) for name in by_merit if name != leader}
+            gaps = {name: np.nan_to_num(c.gap, nan=-np.inf) for name, c in contests.items()}
+            rivals = sorted(contests, key=gaps.__getitem__, reverse=True)
+            if gaps[rivals[0]] > 0 and merit[rivals[0]][0] == merit[leader][0]:
+                challenger = rivals[0]
+        self.leader, self.names = leader, [leader, *rivals]
+        self._contests = {name: contests[name] for name in rivals}
+        self._places: dict[str, Place] = {}
+
+    @cached_property
+    def best(self) -> str | None:
+        """A winner has to beat every rival, which a false one does less often than `alpha`."""
+        has_won = all(contest.is_lost(self.alpha) for contest in self._contests.values())
+        return self.leader if has_won else None
+
+    @cached_property
+    def confidence_set(self) -> list[str]:
+        """The best model is lost only if one of its rivals beats it, so those share `alpha`."""
+        if self.best:
+            return [self.best]
+        level = self.alpha / len(self._contests)
+        kept = [name for name, contest in self._contests.items() if not contest.is_lost(level)]
+        return [self.leader, *kept]
+
+    def place(self, name: str) -> Place:
+        if name == self.leader:
+            return _empty_place(name, True) | {"gap": 0.0}
+        if name not in self._places:
+            in_set = name in self.confidence_set
+            self._places[name] = self._contests[name].place(name, self.alpha, in_set)
+        return self._places[name]
+
+
+def _empty_place(name: str, in_set: bool) -> Place:
+    return Place(
+        name=name,
+        gap=None,
+        lower=None,
+        upper=None,
+        outcome=None,
+        test=None,
+        pvalue=None,
+        in_set=in_set,
+        reason=None,
+    )
