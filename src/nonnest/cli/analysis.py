@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from nonnest.cli.fitting import READING, about, bind_to_common_rows, read_data
+from nonnest.cli.fitting import READING, Shared, about, bind_to_common_rows, read_data
 from nonnest.cli.flags import as_flag, as_model_flag
 from nonnest.data.columns import listing
 from nonnest.data.files.cells import Reading, tidy
 from nonnest.data.files.readers import encoding_note
+from nonnest.data.left_sides import Numbers
 from nonnest.data.syntax import left_factors
 from nonnest.errors import InputError, check_count, check_share, option_spelling
 from nonnest.inference.bootstrap import Bootstrap
@@ -26,6 +27,7 @@ class Analysis:
     encoding: str | None
     n_read: int
     n_used: int
+    n_unvarying: int
     missing: dict[str, int]
     names: list[str]
     fits: list[Fit]
@@ -41,22 +43,28 @@ class Analysis:
 
     def describe_rows(self) -> str:
         counts = f"{self.n_read:,} rows read, {self.n_used:,} used, {self.n_dropped:,} dropped"
-        if self.n_dropped:
-            causes = ", ".join(f"{name}: {count:,}" for name, count in self.missing.items())
-            counts += f" as incomplete (missing {causes})"
+        causes = ", ".join(f"{name}: {count:,}" for name, count in self.missing.items())
+        reasons = {
+            f"as incomplete (missing {causes})": self.n_dropped - self.n_unvarying,
+            "in units whose outcome never varies": self.n_unvarying,
+        }
+        if all(reasons.values()):
+            counts += ": " + " and ".join(f"{n:,} {reason}" for reason, n in reasons.items())
+        else:
+            counts += "".join(f" {reason}" for reason, n in reasons.items() if n)
         return f"{counts}. {encoding_note(self.encoding)}" if self.encoding else f"{counts}."
 
 
 def analyse(args: argparse.Namespace, outlines: Mapping[str, Outline]) -> Analysis:
     _check_options(args)
     option_spelling.set(as_model_flag)
-    named = [name for name in (args.weights, args.cluster) if name is not None]
+    shared = Shared(args.weights, args.weight_type, args.cluster)
     reading = Reading(**{name: getattr(args, name) for name in READING})
-    data = read_data(args.file, list(outlines.values()), args.weights, args.cluster, reading)
+    data = read_data(args.file, list(outlines.values()), shared, reading)
     encoding = data.attrs.pop("encoding", None)
     for order in args.order:
         outlines = _with_order(outlines, order, data)
-    models, rows = bind_to_common_rows(outlines, data, args.weights, named)
+    models, rows, n_unvarying = bind_to_common_rows(outlines, data, shared)
 
     fits, bootstraps = [], []
     for name, model in models.items():
@@ -70,9 +78,17 @@ def analyse(args: argparse.Namespace, outlines: Mapping[str, Outline]) -> Analys
             bootstraps.append(draws)
     option_spelling.set(as_flag)
     regressors = [name for outline in outlines.values() for name in outline.variables]
-    missing = _causes(data, rows, list(dict.fromkeys(regressors + named)))
+    missing = _causes(data, rows, list(dict.fromkeys(regressors + shared.columns)), n_unvarying)
     return Analysis(
-        args.file, encoding, len(data), len(rows), missing, list(models), fits, bootstraps
+        args.file,
+        encoding,
+        len(data),
+        len(rows),
+        n_unvarying,
+        missing,
+        list(models),
+        fits,
+        bootstraps,
     )
 
 
@@ -86,13 +102,15 @@ def _check_options(args: argparse.Namespace) -> None:
         raise InputError("--cluster sets the standard errors, so leave out --cov-type.")
 
 
-def _causes(data: pd.DataFrame, used: pd.DataFrame, columns: list[str]) -> dict[str, int]:
+def _causes(
+    data: pd.DataFrame, used: pd.DataFrame, columns: list[str], n_unvarying: int
+) -> dict[str, int]:
     """The gaps of each column in the rows that were dropped."""
     if len(used) == len(data):
         return {}
     gaps = data[columns].drop(used.index).isna()
-    counts = {**gaps.sum(), "the outcome": (~gaps.any(axis=1)).sum()}
-    return {name: int(count) for name, count in counts.items() if count}
+    counts = {**gaps.sum(), "the outcome": (~gaps.any(axis=1)).sum() - n_unvarying}
+    return {name: int(count) for name, count in counts.items() if count > 0}
 
 
 def _with_order(
@@ -103,7 +121,8 @@ def _with_order(
     for name, outline in outlines.items():
         response = left_factors(outline.response)[0].expr
         reading = outline.kind.reading(outline.formula, None, **outline.options)
-        if reading.outcomes is None or response not in data:
+        left = reading.outcomes or Numbers()
+        if response not in data or (isinstance(left, Numbers) and not left.binary):
             continue
         values = {_spelling(value): value for value in data[response].dropna().unique()}
         if 2 * len(values.keys() & map(_spelling, order)) > max(len(values), len(order)):
@@ -111,7 +130,10 @@ def _with_order(
             options = outline.given | {"order": labels}
             ordered[name] = Outline(outline.kind, outline.formula, **options)
     if not ordered:
-        raise InputError(f"No model's outcome has the labels of --order: {listing(order)}.")
+        raise InputError(
+            f"No model's outcome holds the values of --order: {listing(order)}. To give words to "
+            "numbered outcomes, put --labels after their model."
+        )
     return {**outlines, **ordered}
 
 

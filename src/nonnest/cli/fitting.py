@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -19,6 +20,18 @@ from nonnest.outline import Outline
 READING = ("missing", "keep", "numbers", "sheet", "decimal", "encoding")
 
 
+class Shared(NamedTuple):
+    """The weights and clusters of all the models."""
+
+    weights: str | None = None
+    weight_type: str | None = None
+    cluster: str | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.weights, self.cluster) if name is not None]
+
+
 def columns_of(outline: Outline, known: Sequence[str] | None = None) -> list[str]:
     """Refuse formulas that could run code, and list the columns that a model uses."""
     used = [name for text in _formulas(outline) for name in check_formula(text, known)]
@@ -30,20 +43,16 @@ def _formulas(outline: Outline) -> list[str]:
 
 
 def read_data(
-    file: str,
-    outlines: Sequence[Outline],
-    weights: str | None,
-    cluster: str | None,
-    reading: Reading,
+    file: str, outlines: Sequence[Outline], shared: Shared, reading: Reading
 ) -> pd.DataFrame:
     """The columns that the models use. Clusters and columns inside C() are read as written."""
     columns = [name for outline in outlines for name in columns_of(outline)]
     formulas = [text for outline in outlines for text in _formulas(outline)]
     in_formulas = {name for text in formulas for name in check_formula(text)}
     quantities = _outside_c(formulas) + [
-        n for n in [*columns, weights] if n and n not in in_formulas
+        n for n in [*columns, shared.weights] if n and n not in in_formulas
     ]
-    wanted = [name for name in dict.fromkeys([*columns, weights, cluster]) if name is not None]
+    wanted = list(dict.fromkeys(columns + shared.columns))
     return read_table(file, replace(reading, columns=wanted, quantities=quantities))
 
 
@@ -68,29 +77,30 @@ def _as_category(name: str, text: pd.Series) -> pd.Series:
 
 
 def bind_to_common_rows(
-    outlines: Mapping[str, Outline], data: pd.DataFrame, weights: str | None, needed: Sequence[str]
-) -> tuple[dict[str, Model], pd.DataFrame]:
-    """The models of the rows that all of them can use and that hold `needed`, and those rows."""
+    outlines: Mapping[str, Outline], data: pd.DataFrame, shared: Shared
+) -> tuple[dict[str, Model], pd.DataFrame, int]:
+    """The models of the rows that all can use; those rows; and how many never varied."""
     for outline in outlines.values():  # An order vouches for the labels of an outcome.
         for name in _outside_c(outline.all_parts if outline.order else _formulas(outline)):
             if data[name].dtype != "category" and kind_of(data[name].values) == "O":
                 data[name] = _as_category(name, data[name])
     # Every row needs a model's first equation. Only the model knows which need the others.
     firsts = [name for each in outlines.values() for name in check_formula(each.all_parts[0])]
-    gaps = {name: data[name].isna().sum() for name in [*firsts, *needed] if data[name].hasnans}
+    gaps = {name: data[name].isna().sum() for name in firsts + shared.columns if data[name].hasnans}
     rows = data.dropna(subset=list(gaps)) if gaps else data
     if rows.empty:
         worst = max(gaps, key=gaps.__getitem__)
         raise InputError(f"No row is complete: {worst!r} is missing in {gaps[worst]:,} rows.")
     fitted = {name: outline for name, outline in outlines.items() if outline.response}
-    models: dict[str, Model] = {}
+    models, n_unvarying = dict[str, Model](), 0
     while stale := [n for n in fitted if n not in models or models[n].n_rows > len(rows)]:
         for name in stale:
             with about(name):
-                models[name] = model = fitted[name].bind(rows, weights)
+                models[name] = model = fitted[name].bind(rows, shared.weights, shared.weight_type)
             if model.source is not None and model.source.n_dropped:
                 rows = rows.take(model.source.positions)
-    return models, rows
+                n_unvarying += model.source.n_unvarying
+    return models, rows, n_unvarying
 
 
 @contextmanager

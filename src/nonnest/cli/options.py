@@ -5,19 +5,36 @@ from collections import Counter
 from collections.abc import Mapping
 
 from nonnest.cli.flags import as_flag, as_model_flag, jobs, typed, words
+from nonnest.data.arrays import WEIGHT_TYPES
 from nonnest.errors import InputError
 from nonnest.kinds import KINDS
 from nonnest.models.base import Option
 from nonnest.outline import Outline
 
 STYLES = ("json", "csv", "latex", "markdown", "html")
+_OF_EVERY_KIND = {
+    "name": Option("its name in the output"),
+    "labels": Option("your words for its numbered outcomes, first to last", (list,), holds="words"),
+    "drop_unvarying": Option(
+        "drop the units whose outcome never varies: of these fixed effects, or of all",
+        (bool, str, list),
+        holds="columns",
+    ),
+}
+
+
+def make_outline(kind: str, formula: str, options: Mapping[str, object]) -> Outline:
+    """The outline that flags or keys describe. In Python, `order` also takes the labels."""
+    if {"labels", "order"} <= options.keys():
+        raise InputError("An outcome takes labels or an order, but not both.")
+    given = {"order" if key == "labels" else key: options[key] for key in options if key != "name"}
+    return Outline(kind, formula, **given)
 
 
 def options_of(kind: str) -> dict[str, Option]:
     """The options of a kind of model that a flag or a study file can give."""
     options = {**KINDS[kind].options, **KINDS[kind].fit_options}
-    named = {"name": Option("its name in the output")}
-    return named | {name: about for name, about in options.items() if about.types}
+    return _OF_EVERY_KIND | {name: about for name, about in options.items() if about.types}
 
 
 class _Model(argparse.Action):
@@ -29,10 +46,10 @@ class _ModelOption(argparse.Action):
     """Belongs to the model before it or, ahead of all models, to each kind in `const`."""
 
     def __call__(  # type: ignore[override]
-        self, parser: argparse.ArgumentParser, args: argparse.Namespace, text: str, flag: str
+        self, parser: argparse.ArgumentParser, args: argparse.Namespace, text: str | None, flag: str
     ) -> None:
         try:
-            values = {kind: typed(text, about.types) for kind, about in self.const.items()}
+            values = {kind: _value(text, about) for kind, about in self.const.items()}
         except ValueError:
             parser.error(f"{flag} takes {self.metavar}, not {text!r}")
         if not args.models:
@@ -44,6 +61,12 @@ class _ModelOption(argparse.Action):
         if self.dest in options:
             parser.error(f"{flag} is given twice for one model")
         options[self.dest] = values[kind]
+
+
+def _value(text: str | None, about: Option) -> object:
+    if text is None:
+        return True
+    return words(text) if about.holds in ("words", "columns") else typed(text, about.types)
 
 
 def outlines_of(args: argparse.Namespace) -> dict[str, Outline]:
@@ -60,10 +83,10 @@ def outlines_of(args: argparse.Namespace) -> dict[str, Outline]:
         options = {name: values[kind] for name, values in args.shared.items() if kind in values}
         options |= own
         seen[kind] += 1
-        name = options.pop("name", f"{kind} {seen[kind]}" if totals[kind] > 1 else kind)
+        name = options.get("name", f"{kind} {seen[kind]}" if totals[kind] > 1 else kind)
         if name in outlines:
             raise InputError(f"Two models are named {name!r}: give each its own --name.")
-        outlines[name] = Outline(kind, formula, **options)
+        outlines[name] = make_outline(kind, formula, options)
         if not outlines[name].response:
             shape = KINDS[kind].formula_shape
             raise InputError(f"--{kind} takes a formula like {shape!r}, not {formula!r}.")
@@ -100,14 +123,16 @@ def _add_models(parser: argparse.ArgumentParser) -> None:
     ).add_argument
     for name, kinds in takers.items():
         choices = dict.fromkeys(choice for about in kinds.values() for choice in about.choices)
+        first = next(iter(kinds.values()))
         add(
             as_model_flag(name),
             action=_ModelOption,
             const=kinds,
             dest=name,
+            nargs="?" if bool in first.types else None,
             default=argparse.SUPPRESS,
             choices=choices or None,
-            metavar=None if choices else _placeholder(next(iter(kinds.values()))),
+            metavar=None if choices else _placeholder(first),
             help=_help(kinds),
         )
 
@@ -130,7 +155,9 @@ def _help(kinds: Mapping[str, Option]) -> str:
 
 def _add_estimation(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("estimation, for all models").add_argument
-    add("--weights", metavar="COLUMN", help="frequency weights")
+    add("--weights", metavar="COLUMN", help="each row's weight")
+    meaning = "what the weights are (by default only whole numbers are frequencies)"
+    add("--weight-type", choices=WEIGHT_TYPES, help=meaning)
     add("--cluster", metavar="COLUMN", help="cluster the errors, tests and bootstrap")
     kinds = ["observed", "opg", "robust"]
     add("--cov-type", choices=kinds, help="standard errors, if not clustered")

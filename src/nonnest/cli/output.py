@@ -97,6 +97,7 @@ def _record(analysis: Analysis, comparison: Comparison | None, alpha: float) -> 
             "read": analysis.n_read,
             "used": analysis.n_used,
             "dropped": analysis.n_dropped,
+            "unvarying": analysis.n_unvarying,
             "missing": analysis.missing,
         },
         "alpha": alpha,
@@ -114,6 +115,7 @@ def _models(analysis: Analysis, alpha: float) -> Iterator[dict[str, object]]:
             "formula": fit.model.source and fit.model.source.formula,
             **{fact: getattr(fit, fact) for fact in facts},
             "penalty": fit.penalty,
+            "weight_type": fit.model.weight_type,
             "bootstrap": draws
             and {"draws": len(draws.draws), "failed": draws.n_failed, "seed": draws.seed},
             "parameters": _parameters(fit, draws, alpha),

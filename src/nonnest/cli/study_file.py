@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from nonnest.cli.destinations import check_paths
-from nonnest.cli.fitting import READING, about, bind_to_common_rows, columns_of, read_data
-from nonnest.cli.options import options_of
+from nonnest.cli.fitting import READING, Shared, about, bind_to_common_rows, columns_of, read_data
+from nonnest.cli.options import make_outline, options_of
 from nonnest.data.files.cells import Reading
 from nonnest.data.files.readers import encoding_note
 from nonnest.errors import InputError, check_choice, suggestion
@@ -18,26 +18,30 @@ from nonnest.outline import Outline
 from nonnest.study.power import power
 from nonnest.study.results import Study
 
-_NUMBER = (int, float)
-# Each key, and the TOML types that its value may have.
+# Each key, and the TOML types that its value may have. A float may be written as a whole number.
 _STUDY: dict[str, tuple[type, ...]] = {
-    "truth": (dict,),
-    "rivals": (list,),
-    "n": (*_NUMBER, list),
-    "error_sd": (*_NUMBER, list),
-    "correlation": (*_NUMBER, list, dict),
+    **dict.fromkeys(("truth", "regressors", "grid"), (dict,)),
+    **dict.fromkeys(("rivals", "missing", "keep", "numbers"), (list,)),
+    **dict.fromkeys(("n", "error_sd", "cluster_size"), (float, list)),
+    **dict.fromkeys(("correlation", "cluster_correlation"), (float, list, dict)),
+    **dict.fromkeys(("replications", "alpha", "target_se"), (float,)),
+    **dict.fromkeys(("data", "sheet", "decimal", "encoding", *Shared._fields), (str,)),
+    **dict.fromkeys(("alternative", "correction"), (str,)),
+    **dict.fromkeys(("fit_truth", "matched", "search"), (bool,)),
     "tests": (str, list, dict),
     "outcome": (int, str),
-    **dict.fromkeys(("regressors", "grid"), (dict,)),
     "seed": (int,),
-    **dict.fromkeys(("replications", "alpha", "target_se"), _NUMBER),
-    **dict.fromkeys(("sheet", "decimal", "encoding"), (str,)),
-    **dict.fromkeys(("missing", "keep", "numbers"), (list,)),
-    **dict.fromkeys(("data", "weights", "alternative", "correction"), (str,)),
-    **dict.fromkeys(("fit_truth", "matched", "search"), (bool,)),
 }
+
+
+def _types(name: str) -> tuple[type, ...]:
+    """The types that a model's option may have, in any kind that takes it."""
+    takers = (options[name] for options in map(options_of, KINDS) if name in options)
+    return tuple(dict.fromkeys(each for option in takers for each in option.types))
+
+
 _MODEL: dict[str, tuple[type, ...]] = {
-    **{name: each.types for kind in KINDS for name, each in options_of(kind).items()},
+    **{name: _types(name) for kind in KINDS for name in options_of(kind)},
     **dict.fromkeys(("model", "formula"), (str,)),
     "order": (list,),
 }
@@ -46,7 +50,7 @@ _TYPE_NAMES = {
     list: "an array",
     str: "text in quotes",
     int: "a whole number",
-    float: "a decimal number",
+    float: "a number",
     bool: "true or false",
 }
 
@@ -72,19 +76,24 @@ def read_study(path: str, outputs: Sequence[str | None] = ()) -> Callable[..., S
             columns_of(outline, None if outline.response else study.get("regressors"))
 
         models: dict[str, Outline | Fit] = dict(outlines)
-        weights = study.pop("weights", None)
+        shared = Shared(*(study.pop(key, None) for key in Shared._fields))
         reading = {key: study.pop(key) for key in READING if key in study}
-        if not outlines["[truth]"].response and (weights or {"data", "regressors"} <= study.keys()):
-            raise InputError("The truth's formula has no left side, so it is not fitted to data.")
+        is_fitted = bool(outlines["[truth]"].response)
+        if not is_fitted and (any(shared) or {"data", "regressors"} <= study.keys()):
+            raise InputError(
+                "The truth's formula has no left side, so it is not fitted to data. It takes "
+                "either data or regressors, no weights, and cluster_size in place of cluster."
+            )
         if "data" in study:
-            file, named = str(Path(path).parent / study.pop("data")), [weights] if weights else []
+            file = str(Path(path).parent / study.pop("data"))
             check_paths(outputs, None, [file])
-            data = read_data(file, list(outlines.values()), weights, None, Reading(**reading))
+            data = read_data(file, list(outlines.values()), shared, Reading(**reading))
             if "encoding" in data.attrs:
                 warnings.warn(encoding_note(data.attrs.pop("encoding")), stacklevel=1)
-            bound, rows = bind_to_common_rows(outlines, data, weights, named)
-            models |= {key: model.fit(**outlines[key].fit_options) for key, model in bound.items()}
-            if "[truth]" not in bound:
+            bound, rows, _ = bind_to_common_rows(outlines, data, shared)
+            for key, model in bound.items():
+                models[key] = model.fit(cluster=shared.cluster, **outlines[key].fit_options)
+            if not is_fitted:
                 study["regressors"] = rows
         elif reading:
             raise InputError(f"{next(iter(reading))} is for a data file: name one with data.")
@@ -105,9 +114,10 @@ def _outline(place: str, table: dict[str, str]) -> Outline:
     if isinstance(table, dict) and "tree" in table:
         table["tree"] = str(table["tree"])  # The named trees look like numbers.
     _check_keys(place, table, _MODEL, ["model", "formula"])
-    check_choice("model", table["model"], KINDS)
-    options = {key: table[key] for key in table if key not in ("model", "formula", "name")}
-    return Outline(table["model"], table["formula"], **options)
+    options = dict(table)
+    kind, formula = options.pop("model"), options.pop("formula")
+    check_choice("model", kind, KINDS)
+    return make_outline(kind, formula, options)
 
 
 def _check_keys(
@@ -121,7 +131,7 @@ def _check_keys(
             if key in _STUDY:
                 hint = " It belongs at the top of the file, above the first [table]."
             raise InputError(f"Unknown key {key!r} in {place}.{hint}")
-        if type(value) not in known[key]:
+        if type(value) not in known[key] and not (type(value) is int and float in known[key]):
             wanted = " or ".join(_TYPE_NAMES[kind] for kind in known[key])
             raise InputError(f"{key} in {place} must be {wanted}, not {value!r}.")
     if missing := [key for key in required if key not in table]:
