@@ -105,7 +105,9 @@ def test_f_and_lr_tests_match_statsmodels_in_either_order():
     bare = nonnest.f_test(large.chi2, small.chi2, n=60, n_params=(4, 2))
     assert (bare.statistic, bare.df, bare.preferred) == (pytest.approx(f[0]), (2, 56), "a")
     assert bare.critical_value == pytest.approx(stats.f.isf(0.05, 2, 56))
-    assert nonnest.compare(small, large).pairs[0]["test"] == "f"
+    assert nonnest.compare(small, large).pairs[0]["test"] == "score"
+    known = linear("x", sigma="s"), linear("x + I(x ** 2)", sigma="s")
+    assert nonnest.compare(*known).pairs[0]["test"] == "f"
 
 
 def test_critical_values_make_a_table():

@@ -20,19 +20,27 @@ examples:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE MODEL MODEL [MODEL ...] [options]"
-    parser.description = "Fit the models to the rows that all of them can use, and test each pair."
+    parser.description = "Fit the models to the rows that all of them can use, and rank them."
     add_shared_arguments(parser)
     group = parser.add_argument_group("tests")
     group.add_argument(
         "--correction",
         choices=["bic", "aic", "none"],
-        default="bic",
-        help="for model size, in Vuong's and Clarke's tests (default bic)",
+        default="none",
+        help="for model size, in Vuong's and Clarke's tests (default none)",
     )
     group.add_argument(
         "--outcome", type=typed, metavar="LEAF", help="compare on this outcome or not"
     )
-    group.add_argument("--plot", metavar="PATH", help="draw the comparison as PNG, PDF or SVG")
+    group.add_argument("--against", metavar="NAME", help="test only this model against each rival")
+    group.add_argument(
+        "--pairs", action="store_true", default=None, help="print every pair's verdict and tests"
+    )
+    group.add_argument(
+        "--plot",
+        metavar="PATH",
+        help="draw the ranking, or two models' differences, as PNG, PDF or SVG",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -47,6 +55,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("The CSV of pairs has no place for a bootstrap: give --csv a PATH.")
     check_destinations(args)
     analysis = analyse(args, outlines_of(args))
-    options = {name: getattr(args, name) for name in ("alpha", "correction", "cluster", "outcome")}
+    names = ("alpha", "correction", "cluster", "outcome", "against")
+    options = {name: getattr(args, name) for name in names}
     comparison = compare(*analysis.fits, names=analysis.names, **options)
     write_results(args, analysis, comparison, comparison.plot)

@@ -48,7 +48,7 @@ def write_results(
     if args.csv == "-" and (analysis.n_dropped or analysis.encoding):
         print(analysis.describe_rows(), file=sys.stderr)
     formats = [(getattr(args, s), partial(_content, s, args, analysis, comparison)) for s in STYLES]
-    paragraphs = _paragraphs(analysis, comparison, args.alpha)
+    paragraphs = _paragraphs(analysis, comparison, args)
     write_all([*formats, (args.plot, plot)], lambda: "\n\n".join(paragraphs))
 
 
@@ -77,15 +77,17 @@ def _content(
     return getattr(Document(*document.blocks, analysis.describe_rows()), f"as_{style}")() + "\n"
 
 
-def _paragraphs(analysis: Analysis, comparison: Comparison | None, alpha: float) -> Iterator[str]:
+def _paragraphs(
+    analysis: Analysis, comparison: Comparison | None, args: argparse.Namespace
+) -> Iterator[str]:
     yield analysis.describe_rows()
     if comparison is not None:
-        yield str(comparison)
+        yield comparison.summary(args.pairs)
     for name, fit, bootstrap in analysis.results:
         if comparison is None:
-            yield f"[{name}] {fit.summary(alpha)}"
+            yield f"[{name}] {fit.summary(args.alpha)}"
         if bootstrap is not None:
-            yield f"[{name}] {bootstrap.summary(alpha)}"
+            yield f"[{name}] {bootstrap.summary(args.alpha)}"
 
 
 def _record(analysis: Analysis, comparison: Comparison | None, alpha: float) -> dict[str, object]:
