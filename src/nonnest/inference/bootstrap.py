@@ -7,14 +7,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from nonnest._parallel import run_tasks
 from nonnest._typing import Floats, Integers
-from nonnest.errors import InputError, as_generator, check_count, check_share
+from nonnest.errors import InputError, as_generator, check_choice, check_count, check_share, option
 from nonnest.estimation.samples import SampleFits
 from nonnest.estimation.specification import STATUSES
+from nonnest.families.transforms import IDENTITY, Transform
+from nonnest.inference.wald import critical_value
 from nonnest.report.document import Document, Reportable, Table, bound_headers, number
 
 MAX_DRAWS = 1_000_000
@@ -27,6 +31,15 @@ class DivergedDrawsWarning(UserWarning):
     """Some resamples had no interior maximum."""
 
 
+class Original(NamedTuple):
+    """The estimates from the data themselves, with the jackknife's errors and their `df`."""
+
+    params: Floats
+    se: Floats
+    df: Floats
+    transforms: Sequence[Transform]
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Bootstrap(Reportable):
     """Estimates from resampled data.
@@ -36,11 +49,15 @@ class Bootstrap(Reportable):
     """
 
     param_names: Sequence[str]
-    params: Floats
+    original: Original
     draws: Floats
     status: np.ndarray
     n_clusters: int | None
     seed: int
+
+    @property
+    def params(self) -> Floats:
+        return self.original.params
 
     @cached_property
     def failures(self) -> dict[str, int]:
@@ -61,7 +78,7 @@ class Bootstrap(Reportable):
         return (
             f"{self.n_failed:,} of {len(self.draws):,} draws had no interior maximum ({causes}). "
             "They are left out, so standard errors and intervals understate the uncertainty. "
-            "Consider profile(), or the bootstrap of a fit with a penalty."
+            f"Consider the bootstrap of a fit with {option('penalty', 'firth')}."
         )
 
     @property
@@ -71,10 +88,19 @@ class Bootstrap(Reportable):
     def cov_params(self) -> Floats:
         return np.atleast_2d(np.cov(self._converged_draws(), rowvar=False))
 
-    def conf_int(self, alpha: float = 0.05) -> Floats:
-        """Percentile intervals, a row for each parameter."""
-        tail = check_share("alpha", alpha) / 2
-        return np.quantile(self._converged_draws(), [tail, 1 - tail], axis=0).T
+    def conf_int(self, alpha: float = 0.05, method: str = "corrected") -> Floats:
+        """Intervals, a row for each parameter.
+
+        The draws' own "percentile" intervals miss too often in small samples. "corrected" ones
+        remove the estimates' median bias, then widen as Student's law does, and to at least the
+        jackknife's standard error.
+        """
+        check_choice("method", method, ("corrected", "percentile"))
+        tail, draws = check_share("alpha", alpha) / 2, self._converged_draws()
+        if method == "percentile" or np.isnan(draws).any():
+            return np.quantile(draws, [tail, 1 - tail], axis=0).T
+        columns = zip(draws.T, *self.original, strict=True)
+        return np.array([_corrected_interval(alpha, *column) for column in columns])
 
     def summary(self, alpha: float = 0.05) -> Document:
         """A table of standard errors and intervals, with the count of failed draws."""
@@ -95,18 +121,24 @@ class Bootstrap(Reportable):
 
 @dataclass(frozen=True, eq=False)
 class Resampler:
-    """The data and the estimate that every draw starts from."""
+    """How to weight the rows in each draw, and to refit them.
+
+    Where a cluster alone determines a parameter, no draw can do without it. If `keeps_all`, the
+    counts are therefore exponential variables, whose mean and variance are those of whole counts.
+    """
 
     refit: Callable[[Floats], SampleFits]
     n_rows: int
     weights: Floats | None
+    weight_type: str | None
     clusters: Integers | None
-    params: Floats
+    keeps_all: bool
     releases_gil: bool
 
     def run(
         self,
         names: Sequence[str],
+        original: Original,
         n_draws: int,
         seed: object,
         n_jobs: int | None,
@@ -116,13 +148,13 @@ class Resampler:
         if not isinstance(seed, Integral):
             seed = as_generator(seed).integers(2**32)
         seed = check_count("seed", seed, 0)
-        if self.clusters is None and self.weights is not None and (self.weights % 1).any():
+        if self._draws_observations and (np.asarray(self.weights) % 1).any():
             raise InputError(
-                "A bootstrap of rows reads weights as counts, and some are not whole numbers. "
-                "To resample rows along with their weights, give cluster= a label for each row."
+                "A bootstrap of rows reads frequency weights as counts, and some are not whole "
+                f"numbers. Use {option('weight_type', 'sampling')}."
             )
         size = int(np.clip(_BATCH_ROWS // self.n_rows, 1, _BATCH_DRAWS))
-        draws = np.empty((n_draws, len(self.params)))
+        draws = np.empty((n_draws, len(names)))
         codes = np.empty(n_draws, np.int8)
         for first, params, status in run_tasks(
             self._fit_batch,
@@ -137,7 +169,7 @@ class Resampler:
             draws[first : first + len(params)] = params
             codes[first : first + len(params)] = status
         n_clusters = None if self.clusters is None else int(self.clusters.max()) + 1
-        result = Bootstrap(names, self.params, draws, np.array(STATUSES)[codes], n_clusters, seed)
+        result = Bootstrap(names, original, draws, np.array(STATUSES)[codes], n_clusters, seed)
         if result.failures:
             warnings.warn(result.message, DivergedDrawsWarning, stacklevel=3)
         return result
@@ -145,17 +177,47 @@ class Resampler:
     def counts(self, seed: int, first: int, size: int) -> Floats:
         """How often each row appears in the batch of `size` draws that begins at `first`."""
         generator = np.random.default_rng([first, seed])
-        if self.clusters is not None:
-            counts = _tally(generator, size, self.clusters.max() + 1).take(self.clusters, axis=1)
-            return counts if self.weights is None else counts * self.weights
-        if self.weights is None:
-            return _tally(generator, size, self.n_rows)
-        nobs = self.weights.sum()
-        return generator.multinomial(int(nobs), self.weights / nobs, size).astype(float)
+        weights = self.weights
+        if weights is not None and self._draws_observations:
+            if self.keeps_all:
+                return generator.standard_gamma(weights, (size, self.n_rows))
+            nobs = weights.sum()
+            return generator.multinomial(int(nobs), weights / nobs, size).astype(float)
+        units = self.clusters
+        if units is None and weights is not None:  # A row without weight is not in the sample.
+            units = np.maximum(np.cumsum(weights > 0) - 1, 0)
+        shape = size, self.n_rows if units is None else units.max() + 1
+        counts = (
+            generator.standard_exponential(shape) if self.keeps_all else _tally(generator, *shape)
+        )
+        counts = counts if units is None else counts.take(units, axis=1)
+        return counts if weights is None else counts * weights
+
+    @property
+    def _draws_observations(self) -> bool:
+        """Whether each row stands for several observations, which are drawn one by one."""
+        return self.clusters is None and self.weight_type == "frequency"
 
     def _fit_batch(self, task: tuple[int, int, int]) -> tuple[int, Floats, np.ndarray]:
         fits = self.refit(self.counts(*task))
         return task[1], fits.params, fits.status
+
+
+def _corrected_interval(
+    alpha: float, draws: Floats, estimate: float, se: float, df: float, transform: Transform
+) -> Floats:
+    """Efron's bias-corrected percentiles, stretched about the draws' corrected median."""
+    normal = -ndtri(alpha / 2)
+    below = ((draws < estimate).sum() + (draws <= estimate).sum() + 1) / (2 * len(draws) + 2)
+    levels = ndtr(2 * ndtri(below) + np.array([-normal, 0, normal]))
+    points = np.append(np.quantile(draws, levels), estimate + np.array([0, 1e-6 * se]))
+    # Stretching a constrained parameter's index keeps it inside its limits.
+    transform = IDENTITY if transform.relative else transform
+    lower, centre, upper, index, nudged = transform.to_index(points)
+    spread = (upper - lower) / (2 * normal)
+    sides = np.array([lower - centre, upper - centre]) / (normal * spread) if spread else [-1, 1]
+    reach = critical_value(alpha, df) * np.fmax(spread, 1e6 * (nudged - index))
+    return transform.to_param(centre + reach * sides)
 
 
 def _tally(generator: np.random.Generator, size: int, n_units: int) -> Floats:

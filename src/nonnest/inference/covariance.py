@@ -6,16 +6,21 @@ from scipy.linalg.lapack import dposv
 
 from nonnest._typing import Floats, Integers
 from nonnest.errors import InputError, check_choice, option
+from nonnest.inference.units import Units
 
-COV_TYPES = ("observed", "opg", "robust", "cluster")
+COV_TYPES = ("observed", "opg", "robust", "jackknife", "cluster", "cr1")
+CLUSTERED = ("cluster", "cr1")
+# Those that hold when the model is wrong.
+SANDWICHES = ("robust", "jackknife", *CLUSTERED)
 
 
-def check_options(cov_type: str | None, cluster: object) -> str:
-    """The covariance that a pair of options asks for."""
+def check_options(cov_type: str | None, cluster: object, weight_type: str | None = None) -> str:
+    """The covariance that these options ask for."""
     if cov_type is None:
-        return "observed" if cluster is None else "cluster"
+        by_rows = "robust" if weight_type == "sampling" else "observed"
+        return by_rows if cluster is None else "cluster"
     check_choice("cov_type", cov_type, COV_TYPES)
-    if (cov_type == "cluster") == (cluster is None):
+    if (cov_type in CLUSTERED) == (cluster is None):
         advice = "needs {}, a label for each row" if cluster is None else "does not use {}"
         raise InputError(f"{option('cov_type', cov_type)} {advice.format(option('cluster'))}.")
     return cov_type
@@ -60,35 +65,10 @@ def inverse(information: Floats) -> Floats:
     return np.full_like(information, np.nan) if failed else solution
 
 
-def covariance(
-    cov_type: str,
-    hessian: Floats,
-    scores: Floats | None = None,
-    weights: Floats | None = None,
-    clusters: Integers | None = None,
-) -> Floats:
-    """The covariance of the estimates, in the coordinates of `hessian` and `scores`.
-
-    `hessian` is the log-likelihood's weighted sum. `scores` is (parameters, rows), unweighted, and
-    "observed" does without it. `weights` are frequencies. The small-sample factors are those of
-    statsmodels: none for "robust" (HC0), and G / (G - 1) * (n - 1) / (n - k) for "cluster".
-    """
-    if cov_type == "observed":
-        return inverse(-hessian)
-    assert scores is not None
-    weighted = scores if weights is None else scores * weights
-    if cov_type == "opg":
-        return inverse(weighted @ scores.T)
-    if clusters is None:
-        spread = weighted @ scores.T
-    else:
-        totals = np.array([np.bincount(clusters, score) for score in weighted])
-        n_params, n_clusters = totals.shape
-        nobs = len(clusters) if weights is None else weights.sum()
-        factor = n_clusters / (n_clusters - 1) * (nobs - 1) / max(nobs - n_params, 1)
-        spread = factor * (totals @ totals.T)
+def sandwich(hessian: Floats, scores: Floats, units: Units) -> Floats:
+    """The plain sandwich, from the weighted Hessian and the unweighted scores (P, n)."""
     bread = inverse(-hessian)
-    return bread @ spread @ bread
+    return bread @ units.gram(units.total(units.weigh(scores[None])))[0] @ bread
 
 
 def square_root(cov: Floats) -> Floats:

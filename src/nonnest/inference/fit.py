@@ -10,17 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nonnest._typing import Floats
-from nonnest.errors import InputError, option, suggestion
+from nonnest.errors import InputError, suggestion
 from nonnest.estimation.sum_of_squares import SumOfSquares
-from nonnest.inference import covariance
 from nonnest.inference.effects import Effects, ResponseCurve
 from nonnest.inference.estimates import Estimates
 from nonnest.inference.fitted_params import Fitted, FittedParams
 from nonnest.inference.prediction import predictor_for
-from nonnest.inference.profile import Profile
 from nonnest.report.document import Document, Reportable
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from nonnest.inference.bootstrap import Bootstrap
     from nonnest.report.tree import Drawing
 
@@ -56,21 +56,27 @@ class Fit(FittedParams[Fitted], Reportable):
 
         A bound is infinite where the likelihood never falls far enough, so a separated fit gets
         the one-sided interval that its data support.
+
+        Parameters
+        ----------
+        params
+            A name or position, or several.
+        alpha
+            The share of intervals that may miss the truth.
+
+        Returns
+        -------
+        The estimates with their `lower` and `upper` bounds.
+
+        Examples
+        --------
+        >>> import nonnest
+        >>> data = {"y": [0, 0, 0, 1, 1, 1], "x": [1, 2, 3, 4, 5, 6]}
+        >>> nonnest.Logit.from_formula("y ~ x", data).fit().profile("x").upper
+        array([inf])
         """
-        critical, positions = self.critical_value(alpha), self._positions(params)
-        is_sandwich = self.cov_type in ("robust", "cluster")
-        if is_sandwich:
-            self.require_maximum(f"A profile with {option('cov_type', self.cov_type)}")
-        if self.status == "not_converged" or self.squares:
-            self.require_maximum("A profile")
-        observed = covariance.inverse(-self.hessian()) if self.converged else self.cov_theta
-        bounds = np.empty((len(positions), 2))
-        for interval, position in zip(bounds, positions, strict=True):
-            profile = Profile(self, position)
-            threshold = critical
-            if is_sandwich:  # A misspecified likelihood ratio is chi-squared times this ratio.
-                threshold *= np.sqrt(profile.variance(self.cov_theta) / profile.variance(observed))
-            interval[:] = profile.interval(threshold, observed)
+        positions = self._positions(params)
+        bounds = self.profile_bounds(positions, alpha)
         names = {"parameter": [self.param_names[position] for position in positions]}
         notes: tuple[str, ...] = () if self.converged else (self.message,)
         if np.isnan(bounds).any():
@@ -92,20 +98,76 @@ class Fit(FittedParams[Fitted], Reportable):
 
         A seed gives the same draws for any `n_jobs`. Draws without an interior maximum are
         counted and left out, with a warning, and never replaced.
+
+        Parameters
+        ----------
+        draws
+            The number of resamples, up to a million.
+        cluster
+            A label for each row, or the name of a column of the formula's data.
+        seed
+            A whole number, or a NumPy Generator.
+        n_jobs
+            The number of workers, or -1 for all cores.
+        progress
+            Whether to show a progress bar. By default there is one at a terminal.
+
+        Returns
+        -------
+        The `draws`, with their `bse` and `conf_int()`.
+
+        Examples
+        --------
+        >>> import nonnest
+        >>> data = {"y": [n % 7 + n for n in range(30)], "x": list(range(30))}
+        >>> nonnest.Linear.from_formula("y ~ x", data).fit().bootstrap(50, seed=1).draws.shape
+        (50, 2)
         """
-        from nonnest.inference.bootstrap import Resampler
+        from nonnest.inference.bootstrap import Original, Resampler
 
         self.require_maximum("A bootstrap")
         model, penalty = self.model, self.penalty_term
+        clusters = self.clusters if cluster is None else self.cluster_codes(cluster)
+        errors, gradients = self.unit_errors(clusters), self.surface.jacobian(self.theta)
         resampler = Resampler(
             model.refitter(self.params, penalty),
             model.n_rows,
             model.weights,
-            self.clusters if cluster is None else self.cluster_codes(cluster),
-            self.params,
+            self.weight_type,
+            clusters,
+            bool(errors.rests_on_one_unit(gradients).any()),
             model.fits_in_batches and penalty is None,
         )
-        return resampler.run(self.param_names, draws, seed, n_jobs, progress)
+        se = np.sqrt(np.abs(np.vecdot(gradients @ errors.cov, gradients)))
+        original = Original(self.params, se, errors.degrees(gradients), model.transforms)
+        return resampler.run(self.param_names, original, draws, seed, n_jobs, progress)
+
+    def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The estimates as a pandas DataFrame, with a row for each parameter's name.
+
+        Parameters
+        ----------
+        alpha
+            The share of intervals that may miss the truth.
+
+        Returns
+        -------
+        The columns `estimate`, `se`, `statistic`, `df`, `pvalue`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> import nonnest
+        >>> data = {"y": [1.1, 1.9, 3.2, 3.8], "x": [1, 2, 3, 4]}
+        >>> frame = nonnest.Linear.from_formula("y ~ x", data).fit().to_frame()
+        >>> print(frame.loc["x", "estimate"].round(2))
+        0.94
+        """
+        import pandas as pd
+
+        names = ["estimate", "se", "statistic", "df", "pvalue", "lower", "upper"]
+        columns = self.params, self.bse, self.tvalues, self.df_params, self.pvalues
+        index = pd.Index(self.param_names, name="parameter")
+        return pd.DataFrame(np.column_stack([*columns, self.conf_int(alpha)]), index, names)
 
     def predict(self, data: object = None, kind: str = "outcome") -> Floats:
         """Probabilities for the fitted rows or for `data`, a column for each outcome.

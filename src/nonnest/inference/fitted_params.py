@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from math import inf, log
+from math import inf, isnan, log
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri, stdtr, stdtrit
+from scipy.special import stdtr
 
 from nonnest._typing import Floats, Integers
 from nonnest.data.arrays import check_row_order
-from nonnest.errors import InputError, check_share
+from nonnest.errors import InputError, option
+from nonnest.estimation.specification import penalised
 from nonnest.estimation.sum_of_squares import SumOfSquares
 from nonnest.families.transforms import IDENTITY
 from nonnest.inference import covariance, wald
+from nonnest.inference.profile import Peak
+from nonnest.inference.unit_errors import UnitErrors
+from nonnest.inference.units import Units
 
 if TYPE_CHECKING:
     from nonnest._core import Likelihood
@@ -25,6 +29,9 @@ if TYPE_CHECKING:
     from nonnest.inference.estimable import Estimable
 
 Fitted = TypeVar("Fitted", bound="Estimable")
+
+# With a standard error above this for atanh(rho), the likelihood is far from quadratic.
+_WEAK = 0.15
 
 
 class FittedParams(Generic[Fitted]):
@@ -46,7 +53,11 @@ class FittedParams(Generic[Fitted]):
     ) -> None:
         self.model, self.surface, self.maximum, self.method = model, surface, maximum, method
         self.squares = surface if isinstance(surface, SumOfSquares) else None
-        self.cov_type = covariance.check_options(cov_type, cluster)
+        self.weight_type = (
+            None if model.weights is None else getattr(model, "weight_type", "frequency")
+        )
+        self.cov_type = covariance.check_options(cov_type, cluster, self.weight_type)
+        self.cluster_name = cluster if isinstance(cluster, str) else getattr(cluster, "name", None)
         self.clusters = None if cluster is None else self.cluster_codes(cluster)
         self.penalty_term = penalty
         self.penalty = None if penalty is None else str(penalty)
@@ -106,10 +117,28 @@ class FittedParams(Generic[Fitted]):
             return np.full_like(self.maximum.hessian, 0 if is_exact else np.nan)
         if self.cov_type == "observed":
             return covariance.inverse(-self.hessian())
-        scores = self.surface.rows(self.theta, 1)[1]
-        hessian = self.squares.exact_hessian() if self.squares else self.hessian()
-        weights = self.model.weights
-        return covariance.covariance(self.cov_type, hessian, scores, weights, self.clusters)
+        if self.cov_type in ("jackknife", "cluster"):
+            return self._own_errors.cov
+        scores, weights = self.surface.rows(self.theta, 1)[1], self.model.weights
+        if self.cov_type == "opg":
+            return covariance.inverse((scores if weights is None else scores * weights) @ scores.T)
+        units = self._units(self.clusters)
+        cov = covariance.sandwich(self._exact_hessian(), scores, units)
+        if self.cov_type == "cr1":
+            n_clusters, spare = units.number[0], max(self.nobs - len(cov), 1)
+            cov *= n_clusters / (n_clusters - 1) * (self.nobs - 1) / spare
+        return cov
+
+    def unit_errors(self, clusters: Integers | None) -> UnitErrors:
+        """The jackknife over these clusters, or over the rows."""
+        surface, slopes = self.surface, None
+        if isinstance(surface, SumOfSquares):
+            slopes = surface._standardised(self.theta, 1)[1]
+        elif surface.family.n_indices == 1 and not surface.family.n_responses:
+            bends = surface.family.derivatives(surface.indices(self.theta), surface.leaves, 2)[2]
+            slopes = surface.columns() * np.sqrt(np.abs(bends[0]))
+        scores, units = surface.rows(self.theta, 1)[1], self._units(clusters)
+        return UnitErrors(scores, self._exact_hessian(), slopes, units, self.squares is not None)
 
     def hessian(self) -> Floats:
         """The curvature in theta from which the observed covariance comes."""
@@ -133,44 +162,144 @@ class FittedParams(Generic[Fitted]):
         """The Wald statistic of each parameter."""
         return self.params / self.bse
 
-    @property
+    @cached_property
+    def df_params(self) -> Floats:
+        """The degrees of freedom of each of `tvalues`: infinite where its law is normal."""
+        return self._degrees(self.surface.jacobian(self.theta))
+
+    @cached_property
     def df_tests(self) -> float:
-        """The degrees of freedom of `tvalues`: infinite unless they follow Student's law."""
+        """The degrees of freedom of a typical estimate."""
+        if self.counts_units:
+            return 1 / float(np.mean(1 / self.df_params))
         is_student = self._estimates_variance and self.cov_type == "observed"
         return self.nobs - len(self.params) if is_student else inf
 
-    @property
+    @cached_property
     def pvalues(self) -> Floats:
-        """Two-sided p-values of `tvalues`."""
-        return 2 * stdtr(self.df_tests, -np.abs(self.tvalues))
+        """Two-sided p-values for zero: of `tvalues`, or by likelihood ratio where `is_weak`."""
+        if self.converged and self.is_weak:
+            return np.array([self.wald_test(row).pvalue for row in np.eye(len(self.params))])
+        return 2 * stdtr(self.df_params, -np.abs(self.tvalues))
 
-    def critical_value(self, alpha: float) -> float:
-        """How many standard errors an interval reaches to either side."""
-        tail, df = check_share("alpha", alpha) / 2, self.df_tests
-        return -float(ndtri(tail) if df == inf else stdtrit(df, tail))
+    def critical_value(self, alpha: float, gradients: Floats | None = None) -> Floats | float:
+        """How many standard errors an interval reaches to either side.
+
+        With clusters that depends on the estimate. Given their `gradients` (..., P) in the
+        indices' coefficients, each gets its own value, and otherwise all get a typical one.
+        """
+        if gradients is None or not self.counts_units:
+            return float(wald.critical_value(alpha, self.df_tests))
+        flat = gradients.reshape(-1, len(self.params)) @ self.surface.coefficient_jacobian()
+        return wald.critical_value(alpha, self._degrees(flat).reshape(gradients.shape[:-1]))
+
+    @cached_property
+    def is_weak(self) -> bool:
+        """Whether a correlation is so loosely determined that Wald's approximation fails."""
+        bounded = [j for j, each in enumerate(self.model.transforms) if each.edge < inf]
+        if not bounded or self.squares:
+            return False
+        if not self.converged:
+            return self.status == "boundary" and self.cov_type not in covariance.SANDWICHES
+        variances = np.maximum(self.cov_theta, covariance.inverse(-self.hessian())).diagonal()
+        return bool(variances[bounded].max() > _WEAK**2)
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
-        """Wald intervals, a row for each parameter.
+        """Confidence intervals for the parameters.
 
-        That of a constrained parameter, such as rho, is symmetric in its index, atanh(rho).
+        They are Wald's, or those of `profile` for a fit that `is_weak`. Wald's interval for a
+        constrained parameter, such as rho, is symmetric in its index, atanh(rho).
+
+        Parameters
+        ----------
+        alpha
+            The share of intervals that may miss the truth.
+
+        Returns
+        -------
+        The lower and upper bound, in a row for each parameter.
+
+        Examples
+        --------
+        >>> import nonnest
+        >>> data = {"y": [1.1, 1.9, 3.2, 3.8], "x": [1, 2, 3, 4]}
+        >>> nonnest.Linear.from_formula("y ~ x", data).fit().conf_int()[1].round(2)
+        array([0.55, 1.33])
         """
-        margins = self.critical_value(alpha) * np.array([-1.0, 1.0])
+        if self.is_weak:
+            return self.profile_bounds(range(len(self.params)), alpha)
+        margins = np.outer(wald.critical_value(alpha, self.df_params), [-1, 1])
         bounds = self.params[:, None] + self.bse[:, None] * margins
         for j, transform in enumerate(self.model.transforms):
             if transform != IDENTITY and not transform.relative:
                 step = self.cov_theta[j, j] ** 0.5 * (np.arange(len(bounds)) == j)
-                bounds[j] = [self.surface.to_params(self.theta + z * step)[j] for z in margins]
+                bounds[j] = [self.surface.to_params(self.theta + z * step)[j] for z in margins[j]]
         return bounds
 
-    def wald_test(self, hypothesis: wald.Hypothesis) -> wald.WaldTest:
-        """Test linear restrictions, such as "u11:x1 = u14:x1, u24:z = 0".
+    def profile_bounds(self, positions: Iterable[int], alpha: float) -> Floats:
+        """The profile-likelihood intervals of the parameters at these positions."""
+        critical, bounds = wald.critical_value(alpha, self.df_params), []
+        is_sandwich = self.cov_type in covariance.SANDWICHES
+        if is_sandwich:
+            self.require_maximum(f"A profile with {option('cov_type', self.cov_type)}")
+        if self.status == "not_converged" or self.squares:
+            self.require_maximum("A profile")
+        peak = self._peak()
+        for position in positions:
+            profile, ratio = peak.profile(position), 1.0
+            if is_sandwich:  # A misspecified likelihood ratio is chi-squared times this ratio.
+                ratio = profile.variance(self.cov_theta) / profile.variance(peak.cov)
+            bounds.append(profile.interval(critical[position] * ratio**0.5))
+        return np.reshape(bounds, (-1, 2))
 
-        A bare name is tested against zero. A list of such texts, a matrix R, or a pair (R, q)
-        for R @ params = q also serves.
+    def wald_test(self, hypothesis: wald.Hypothesis) -> wald.WaldTest:
+        """Test linear restrictions on the parameters.
+
+        With clusters, several restrictions must also fail the wild score test. A fit that
+        `is_weak` is tested by its likelihood ratio.
+
+        Parameters
+        ----------
+        hypothesis
+            Text such as "u11:x1 = u14:x1, u24:z = 0", in which a bare name is tested against
+            zero; a list of such texts; a matrix R; or a pair (R, q) for R @ params = q.
+
+        Returns
+        -------
+        The test's `statistic`, `df` and `pvalue`.
+
+        Examples
+        --------
+        >>> import nonnest
+        >>> data = {"y": [1.1, 1.9, 3.2, 3.8], "x": [1, 2, 3, 4]}
+        >>> round(nonnest.Linear.from_formula("y ~ x", data).fit().wald_test("x = 1").pvalue, 2)
+        0.58
         """
         self.require_maximum("A Wald test")
-        jacobian = self.surface.jacobian(self.theta)
-        return wald.wald_test(self.params, self.cov_theta, self.param_names, hypothesis, jacobian)
+        matrix, values = wald.restrictions(hypothesis, self.param_names)
+        gradients, gaps = matrix @ self.surface.jacobian(self.theta), matrix @ self.params - values
+        statistic, df = wald.wald_statistic(gradients, gaps, self.cov_theta), len(gaps)
+        title = "Wald test"
+        if self.is_weak and not isnan(
+            ratio := (peak := self._peak()).likelihood_ratio(matrix, values)
+        ):
+            title = "Likelihood-ratio test"
+            if self.cov_type in covariance.SANDWICHES and statistic > 0:
+                ratio *= statistic / wald.wald_statistic(gradients, gaps, peak.cov)
+            statistic = ratio
+        if df > 1 and self.counts_units:
+            pvalue, df_resid = self._own_errors.joint_test(statistic, gradients, gaps)
+        else:
+            df_resid = float(self._degrees(gradients)[0])
+            pvalue = wald.f_tail(statistic, df, df_resid)
+        return wald.WaldTest(statistic, pvalue, df, df_resid, title)
+
+    def rests_on_one_unit(self) -> list[str]:
+        """The parameters that one cluster alone determines, such as its own dummy."""
+        if not self.counts_units:
+            return []
+        are_alone = self._own_errors.rests_on_one_unit(self.surface.jacobian(self.theta))
+        return [self.param_names[j] for j in np.flatnonzero(are_alone).tolist()]
 
     def cluster_codes(self, cluster: ArrayLike | str) -> Integers:
         model = self.model
@@ -186,3 +315,29 @@ class FittedParams(Generic[Fitted]):
                 f"{purpose} needs an interior maximum, and this fit's status is "
                 f'"{self.status}". {self.message}'
             )
+
+    @property
+    def counts_units(self) -> bool:
+        """Whether the degrees of freedom follow from the clusters or rows that bear on an estimate."""
+        is_survey = self.cov_type == "robust" and self.weight_type == "sampling"
+        return self.converged and (is_survey or self.cov_type in ("jackknife", "cluster"))
+
+    def _degrees(self, gradients: Floats) -> Floats:
+        if self.counts_units:
+            return self._own_errors.degrees(gradients)
+        return np.full(len(gradients), self.df_tests)
+
+    @cached_property
+    def _own_errors(self) -> UnitErrors:
+        return self.unit_errors(self.clusters)
+
+    def _units(self, clusters: Integers | None) -> Units:
+        return Units((1, self.model.n_rows), clusters, self.model.weights, self.weight_type)
+
+    def _exact_hessian(self) -> Floats:
+        return self.squares.exact_hessian() if self.squares else self.hessian()
+
+    def _peak(self) -> Peak:
+        objective = penalised(self.surface.evaluate, self.penalty_term, self.surface)  # type: ignore[arg-type]
+        cov = covariance.inverse(-self.hessian()) if self.converged else self.cov_theta
+        return Peak(objective, self.surface, self.model.transforms, self.theta, cov)

@@ -93,10 +93,6 @@ class Leverage:
         """
         return self.restore @ self.steps(self.whiten @ totals)
 
-    def degrees(self, shares: Floats) -> Floats:
-        """The degrees of freedom (B, K) of K estimates, given units' `shares` (B, K, U) of each."""
-        return effective_degrees(shares, shares * shares, self.units.counts[:, None])
-
 
 def effective_degrees(sizes: Floats, squares: Floats, counts: Floats) -> Floats:
     """How many equal units would make a variance as precise as these do, along the last axis.

@@ -1,20 +1,22 @@
-"""Profile-likelihood intervals: how far one parameter can go while the others adapt."""
+"""Profile likelihoods: how far some parameters can go while the others adapt."""
 
 from __future__ import annotations
 
-from math import inf, isfinite, nan, sqrt
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from functools import cached_property
+from math import ceil, inf, isfinite, nan, sqrt
+from typing import Protocol
 
 import numpy as np
 
 from nonnest._typing import Floats
 from nonnest.estimation.maximise import newton
-from nonnest.estimation.specification import penalised
-
-if TYPE_CHECKING:
-    from nonnest.inference.fitted_params import FittedParams
+from nonnest.estimation.specification import Derivatives, Objective
+from nonnest.families.transforms import IDENTITY, Transform
 
 _MAX_TRIALS = 200
+_MAX_CHEAP_STEPS = 30
+_MAX_STAGES = 8
 _TOLERANCE = 1e-7
 # In whitened units, a coefficient this large has saturated the probabilities that it moves.
 _FAR = 30.0
@@ -24,47 +26,153 @@ _HORIZON = 1e5
 _LEVEL = 1e-3
 
 
+class Coordinates(Protocol):
+    """How the parameters, and the coefficients of their indices, follow from theta."""
+
+    def to_params(self, theta: Floats) -> Floats: ...
+    def jacobian(self, theta: Floats) -> Floats: ...
+    def coefficient_jacobian(self) -> Floats: ...
+
+
+class Peak:
+    """An objective around its highest point, `theta`. `cov` is its inverse curvature, or NaN."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        coordinates: Coordinates,
+        transforms: Sequence[Transform],
+        theta: Floats,
+        cov: Floats,
+    ) -> None:
+        self.objective, self.coordinates, self.transforms = objective, coordinates, transforms
+        self.theta, self.cov = theta, cov
+        self.height = objective(theta, 0)[0]
+        self._index_gradients = coordinates.coefficient_jacobian()
+
+    def profile(self, position: int) -> Profile:
+        """The profile of one parameter."""
+        transform = self.transforms[position]
+        if not transform.relative:
+            return Profile(self, position, self._index_gradients[position])
+        # A cut point is a sum of exponentials, which is linear once they are the coordinates.
+        gradient = self.coordinates.jacobian(self.theta)[position]
+        are_logs = np.array([each.to_param is np.exp for each in self.transforms]) & (gradient != 0)
+        chart = _WithoutLogs(self, are_logs)
+        peak = Peak(chart.evaluate, chart, [IDENTITY] * len(gradient), self.theta, self.cov)
+        return Profile(peak, position, gradient)
+
+    def likelihood_ratio(self, matrix: Floats, values: Floats) -> float:
+        """Twice the fall to the best point at which `matrix` @ params = `values`.
+
+        It is NaN for restrictions that tie a constrained parameter to another, or put it outside
+        its range.
+        """
+        params = self.coordinates.to_params(self.theta)
+        gaps = values - matrix @ params
+        for j, transform in enumerate(self.transforms):
+            for i in np.flatnonzero(matrix[:, j]) if transform != IDENTITY else ():
+                with np.errstate(invalid="ignore", divide="ignore"):
+                    ends = transform.to_index(np.array([params[j], values[i] / matrix[i, j]]))
+                is_plain = np.count_nonzero(matrix[i]) == 1 and not transform.relative
+                gaps[i] = matrix[i, j] * (ends[1] - ends[0]) if is_plain else nan
+        if not np.isfinite(gaps).all():
+            return nan
+        gradients = matrix @ self._index_gradients
+        pull = np.linalg.solve(gradients @ self.cov @ gradients.T, gaps)
+        # Stages of about a standard error keep the climbs on one ridge.
+        n_stages = min(ceil(sqrt(abs(pull @ gaps))) or 1, _MAX_STAGES)
+        trend, others = self.cov @ gradients.T @ pull / n_stages, _complement(gradients)
+        theta, across = self.theta, trend - others @ (others.T @ trend)
+        for _ in range(n_stages):
+            reached, fall, _, _ = self.climb([theta + trend, theta + across], others)
+            theta, trend = reached, reached - theta
+        return 2 * max(fall, 0)
+
+    def climb(self, starts: list[Floats], others: Floats) -> tuple[Floats, float, Floats, bool]:
+        """The best point along the columns of `others` from the best start, its fall and gradient.
+
+        The last value is False if the search was still running off along a ridge.
+        """
+        has_peaked = True
+        theta = start = max(starts, key=lambda at: np.fmax(self.objective(at, 0)[0], -inf))
+
+        def across(shift: Floats) -> Derivatives:
+            value, gradient, hessian = self.objective(start + others @ shift, 2)
+            return value, gradient @ others, others.T @ hessian @ others
+
+        with np.errstate(invalid="ignore", over="ignore"):
+            if others.size:
+                best = newton(across, np.zeros(others.shape[1]))
+                theta, has_peaked = start + others @ best.theta, best.status != "not_converged"
+            value, gradient, _ = self.objective(theta, 1)
+        if not isfinite(value):
+            return theta, inf, np.full_like(theta, nan), False
+        return theta, self.height - value, gradient, has_peaked
+
+
 class Profile:
     """The objective along one parameter, maximised over the others.
 
     The parameter rises with the coordinate `direction @ theta`, and depends on nothing else.
     """
 
-    def __init__(self, fit: FittedParams, position: int) -> None:
-        self.surface, self.theta, self.position = fit.surface, fit.theta, position
-        theta = fit.theta
-        self._objective = penalised(self.surface.evaluate, fit.penalty_term, self.surface)  # type: ignore[arg-type]
-        self.transform = fit.model.transforms[position]
-        row = self.surface.coefficient_jacobian()[position]
-        row = row / np.abs(row).max()
-        self.direction = row / np.linalg.norm(row)
-        self.others = np.linalg.qr(self.direction[:, None], mode="complete")[0][:, 1:]
-        self.peak = self._objective(theta, 0)[0]
+    def __init__(self, peak: Peak, position: int, gradient: Floats) -> None:
+        self.peak, self.position, self.transform = peak, position, peak.transforms[position]
+        gradient = gradient / np.abs(gradient).max()
+        self.direction = gradient / np.linalg.norm(gradient)
 
     def variance(self, cov_theta: Floats) -> float:
         """The variance of the coordinate."""
         return float(self.direction @ cov_theta @ self.direction)
 
-    def interval(self, critical: float, cov_theta: Floats) -> tuple[float, float]:
-        """Where the root of twice the fall reaches `critical`, below and above the estimate.
+    def interval(self, critical: float) -> list[float]:
+        """Where the root of twice the fall reaches `critical`, below and above the estimate."""
+        variance = self.variance(self.peak.cov)
+        if not variance > 0:
+            return [self._walk(side, critical, 1.0, side * self.direction) for side in (-1, 1)]
+        step, trend = critical * sqrt(variance), self.peak.cov @ self.direction / variance
+        bounds = []
+        for side in (-1, 1):
+            bound = self._solve(critical, step, side * trend)
+            bounds.append(
+                self._walk(side, critical, step, side * trend) if bound is None else bound
+            )
+        return bounds
 
-        `cov_theta` only suggests the first step, and may be NaN.
+    def _solve(self, critical: float, step: float, trend: Floats) -> float | None:
+        """The bound by Newton's method with the peak's curvature, which needs only gradients.
+
+        It gives up, with None, unless every step brings it closer.
         """
-        variance = self.variance(cov_theta)
-        if variance > 0:
-            step, trend = critical * sqrt(variance), cov_theta @ self.direction / variance
-        else:
-            step, trend = 1.0, self.direction
-        return self._bound(-1, critical, step, -trend), self._bound(1, critical, step, trend)
+        peak, last_error = self.peak, inf
+        theta, outward = peak.theta + step * trend, self.direction * (self.direction @ trend)
+        for _ in range(_MAX_CHEAP_STEPS):
+            value, gradient, _ = peak.objective(theta, 1)
+            if not (isfinite(value) and np.isfinite(gradient).all()):
+                return None
+            slope = -float(gradient @ trend)
+            adaptation = peak.cov @ (gradient + slope * outward)
+            gain = abs(float(gradient @ adaptation)) / 2
+            root = sqrt(2 * max(peak.height - value - gain, 0))
+            error = abs(critical - root) + sqrt(gain)
+            if not (error < last_error and slope > 0 and gain < critical**2 and root > 0):
+                return None
+            theta = theta + adaptation + (critical - root) * root / slope * trend
+            if abs(critical - root) + gain < _TOLERANCE * critical:
+                is_inside = abs(self.direction @ theta) < self.transform.edge
+                return self._param(theta) if is_inside else None
+            last_error = error
+        return None
 
-    def _bound(self, side: int, critical: float, step: float, trend: Floats) -> float:
+    def _walk(self, side: int, critical: float, step: float, trend: Floats) -> float:
         """Walk outward by Newton's method on the root of twice the fall, which is nearly linear.
 
         Every trial starts from the last point inside the interval and no bracket is kept, so a
         long step that lands on a lower ridge is forgotten.
         """
         outward = side * self.direction
-        inside, walked = self.theta, 0.0
+        inside, walked = self.peak.theta, 0.0
         # Outliers inflate the whitened unit, so the walk must also be long beside the estimate.
         far = _FAR + abs(outward @ inside)
         for _ in range(_MAX_TRIALS):
@@ -73,12 +181,12 @@ class Profile:
                 if step < _TOLERANCE**2:
                     return self.transform.limits[side > 0]
             starts = [inside + step * trend, inside + step * outward]
-            theta, fall, slope, has_peaked = self._climb(starts)
-            slope *= side
+            theta, fall, gradient, has_peaked = self.peak.climb(starts, self._others)
+            slope = -float(gradient @ outward)
             root = sqrt(2 * max(fall, 0))
             shortfall = critical - root
             if abs(shortfall) < _TOLERANCE * critical:
-                return float(self.surface.to_params(theta)[self.position])
+                return self._param(theta)
             correction = shortfall * root / slope if slope > 0 and root > 0 else inf
             if shortfall < 0:
                 step += correction if -0.9 * step < correction < 0 else -step / 2
@@ -91,23 +199,46 @@ class Profile:
             step = min(correction, 2 * step)
         return nan
 
-    def _climb(self, starts: list[Floats]) -> tuple[Floats, float, float, bool]:
-        """The best point level with these starts, its fall from the peak, and the fall's slope.
+    @cached_property
+    def _others(self) -> Floats:
+        return _complement(self.direction[None])
 
-        The last value is False if the other parameters were still running off along a ridge.
-        """
-        has_peaked = True
-        theta = start = max(starts, key=lambda at: np.fmax(self._objective(at, 0)[0], -inf))
+    def _param(self, theta: Floats) -> float:
+        return float(self.peak.coordinates.to_params(theta)[self.position])
 
-        def across(shift: Floats) -> tuple[float, Floats, Floats]:
-            value, gradient, hessian = self._objective(start + self.others @ shift, 2)
-            return value, gradient @ self.others, self.others.T @ hessian @ self.others
 
-        with np.errstate(invalid="ignore", over="ignore"):
-            if len(theta) > 1:
-                best = newton(across, np.zeros(len(theta) - 1))
-                theta, has_peaked = start + self.others @ best.theta, best.status != "not_converged"
-            value, gradient, _ = self._objective(theta, 1)
-        if not isfinite(value):
-            return theta, inf, nan, False
-        return theta, self.peak - value, -float(gradient @ self.direction), has_peaked
+class _WithoutLogs:
+    """Coordinates that agree with theta at the peak, and are linear in what it holds as logs."""
+
+    def __init__(self, peak: Peak, are_logs: np.ndarray) -> None:
+        self._peak, self._are_logs = peak, are_logs
+
+    def to_params(self, theta: Floats) -> Floats:
+        return self._peak.coordinates.to_params(self._original(theta)[0])
+
+    def jacobian(self, theta: Floats) -> Floats:
+        original, ratios = self._original(theta)
+        return self._peak.coordinates.jacobian(original) / ratios
+
+    def coefficient_jacobian(self) -> Floats:
+        return self.jacobian(self._peak.theta)
+
+    def evaluate(self, theta: Floats, order: int) -> Derivatives:
+        original, ratios = self._original(theta)
+        if np.isnan(ratios).any():
+            return -inf, np.zeros_like(theta), -np.eye(len(theta))
+        value, gradient, hessian = self._peak.objective(original, order)
+        if order > 1:
+            hessian = (hessian - np.diag(gradient * self._are_logs)) / np.outer(ratios, ratios)
+        return value, gradient / ratios if order > 0 else gradient, hessian
+
+    def _original(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Theta itself, and each exponential over its value at the peak: NaN unless positive."""
+        ratios = np.where(self._are_logs, 1 + theta - self._peak.theta, 1)
+        ratios[ratios <= 0] = nan
+        return np.where(self._are_logs, self._peak.theta + np.log(ratios), theta), ratios
+
+
+def _complement(rows: Floats) -> Floats:
+    """Orthonormal columns that are orthogonal to `rows`."""
+    return np.linalg.qr(rows.T, mode="complete")[0][:, len(rows) :]

@@ -15,10 +15,14 @@ if TYPE_CHECKING:
 
 # A standard error that moves an index by this much spans most of the range of a probability.
 _FLAT = 2.0
+_NAMES_SHOWN = 3
 _COVARIANCES = {
     "observed": "from the observed information",
     "opg": "from the outer product of the scores",
-    "robust": "robust (sandwich)",
+    "robust": "robust (sandwich over rows)",
+    "jackknife": "robust (jackknife over rows)",
+    "cluster": "clustered ({} clusters), by the jackknife",
+    "cr1": "clustered ({} clusters), by the plain sandwich",
 }
 
 
@@ -32,6 +36,10 @@ def summarise_fit(fit: FittedParams, alpha: float) -> Document:
             [number(value), "<- see status" if name in fit.maximum.columns else ""]
             for name, value in zip(fit.param_names, fit.params, strict=True)
         ]
+        if fit.is_weak:
+            headers[1:1] = bound_headers(alpha)
+            for row, interval in zip(cells, fit.conf_int(alpha), strict=True):
+                row[1:1] = map(number, interval)
     named = zip(fit.model.equations, fit.model.equation_labels, strict=True)
     blocks = [block._replace(name=label) for block, label in named if block.columns]
     rows = [
@@ -52,10 +60,17 @@ def _estimate_cells(fit: FittedParams, alpha: float) -> tuple[list[str], list[li
     statistic = "z" if fit.df_tests == np.inf else "t"
     headers = ["estimate", "std err", statistic, f"P>|{statistic}|", *bound_headers(alpha)]
     columns = fit.params, fit.bse, fit.tvalues, fit.pvalues, fit.conf_int(alpha)
-    return headers, [
+    cells = [
         [number(estimate), number(se), f"{ratio:.2f}", _pvalue(p), *map(number, interval)]
         for estimate, se, ratio, p, interval in zip(*columns, strict=True)
     ]
+    if fit.is_weak:
+        headers[3] = "P (LR)"
+    if fit.counts_units:
+        headers.insert(3, "df")
+        for row, df in zip(cells, fit.df_params, strict=True):
+            row.insert(3, f"{df:,.{int(df < 100)}f}")
+    return headers, cells
 
 
 def _data_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
@@ -64,8 +79,12 @@ def _data_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
     if source is not None:
         yield "Formula", source.formula
     observations = f"{fit.nobs:,.12g}"
-    if model.weights is not None:
-        observations += f" (weights on {model.n_rows:,} rows)"
+    if fit.weight_type == "frequency":
+        observations += f" (frequency weights on {model.n_rows:,} rows)"
+    elif model.weights is not None:
+        worth = model.weights.sum() ** 2 / (model.weights @ model.weights)
+        total = f"{model.weight_total:,.6g}" if model.weight_total < 1e5 else f"{model.weight_total:,.0f}"
+        observations += f" (sampling weights that sum to {total}; as precise as {worth:,.0f} equal rows)"
     yield "Observations", "; ".join([observations, *(source.dropped if source else ())])
 
 
@@ -75,16 +94,18 @@ def _fit_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
     yield "Log-likelihood", f"{fit.llf:.3f} (AIC {fit.aic:.2f}, BIC {fit.bic:.2f})"
     if fit.penalty is not None:
         yield "Penalty", f"{fit.penalty} (objective {fit.penalized_objective:.3f})"
-    if fit.converged and fit.clusters is not None:
-        yield "Standard errors", f"clustered ({fit.clusters.max() + 1:,} clusters)"
-    elif fit.converged:
-        yield "Standard errors", _COVARIANCES[fit.cov_type]
+    if fit.converged:
+        n_clusters = 0 if fit.clusters is None else fit.clusters.max() + 1
+        yield "Standard errors", _COVARIANCES[fit.cov_type].format(f"{n_clusters:,}")
 
 
 def _outcome_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
     model, squares = fit.model, fit.squares
     if model.outcomes:
-        counts = np.bincount(model.y, model.weights, len(model.outcomes.names))
+        repeats = model.weights
+        if repeats is not None and fit.weight_type == "sampling":
+            repeats = np.sign(repeats)
+        counts = np.bincount(model.y, repeats, len(model.outcomes.names))
         tallies = zip(model.outcomes.names, counts, strict=True)
         yield "Outcomes", ", ".join(f"{name} ({count:,.12g})" for name, count in tallies)
     if squares:
@@ -96,16 +117,28 @@ def _outcome_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
 
 
 def _notes(fit: FittedParams) -> Iterator[str]:
+    if alone := fit.rests_on_one_unit():
+        unit, others = "row" if fit.clusters is None else "cluster", len(alone) - _NAMES_SHOWN
+        yield (
+            f"One {unit} alone determines each of {', '.join(alone[:_NAMES_SHOWN])}"
+            + f" and {others:,} more" * (others > 0)
+            + f". Their errors assume that it is no noisier than the other {unit}s."
+        )
+    if fit.is_weak:
+        yield (
+            "The correlation is loosely determined, so intervals and tests come from the profile "
+            "likelihood. A regressor that only the first equation depends on would narrow them."
+        )
     if not fit.converged or isinstance(fit.surface, SumOfSquares):
         return
     spreads = fit.bse * fit.surface.triangular_factor().diagonal()
     if flat := [fit.param_names[j] for j in np.flatnonzero(spreads > _FLAT).tolist()]:
         yield (
             f"The likelihood is nearly flat in {', '.join(flat)}, as it is close to separation. "
-            "Wald statistics mislead there: use profile()."
+            "Wald statistics mislead there, where profile-likelihood intervals do not."
         )
     for name, transform in zip(fit.param_names, fit.model.transforms, strict=True):
-        if (index := transform.index_name.format(name)) != name:
+        if (index := transform.index_name.format(name)) != name and not fit.is_weak:
             yield f"The interval for {name} is symmetric in {index}."
     if fit.penalty is not None:
         curvature = (
@@ -113,7 +146,7 @@ def _notes(fit: FittedParams) -> Iterator[str]:
             if fit.needs_penalty_curvature
             else "Standard errors leave out the penalty."
         )
-        yield f"{curvature} Near separation, profile() gives better intervals."
+        yield f"{curvature} Near separation, profile-likelihood intervals are better."
 
 
 def _pvalue(p: float) -> str:

@@ -25,7 +25,7 @@ class Units:
         weights: Floats | None = None,
         weight_type: str | None = "frequency",
     ) -> None:
-        self.shape, self.are_rows = shape, clusters is None
+        self.shape, self.are_rows, self.weight_type = shape, clusters is None, weight_type
         # What each row adds to one copy of its unit.
         self._weights = None if weights is None else np.broadcast_to(weights, shape)
         self.counts: Floats = np.ones(shape)

@@ -4,14 +4,15 @@ import ast
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc, ndtri, stdtrit
 
 from nonnest._typing import Floats
-from nonnest.errors import InputError, suggestion
+from nonnest.errors import InputError, check_share, suggestion
 from nonnest.inference.covariance import square_root
 
 # Text, a list of texts, a matrix R, or a pair (R, q) for R @ params = q.
@@ -23,26 +24,32 @@ _RANK_TOLERANCE = 1e-12
 
 @dataclass(frozen=True)
 class WaldTest:
-    """A test of `df` linear restrictions. Under them, `statistic` is chi-squared."""
+    """A test of `df` linear restrictions.
+
+    `statistic` is on the scale of chi-square. That is its law if `df_resid` is infinite, and
+    otherwise the p-value allows for a covariance with so many degrees of freedom.
+    """
 
     statistic: float
     pvalue: float
     df: int
+    df_resid: float = inf
+    title: str = "Wald test"
 
     def __str__(self) -> str:
-        return f"Wald test: chi2({self.df}) = {self.statistic:.4g}, p = {self.pvalue:.3g}"
+        shown = f"chi2({self.df}) = {self.statistic:.4g}"
+        if self.df_resid < inf:
+            shown = f"statistic {self.statistic:.4g} on {self.df} and {self.df_resid:.4g} df"
+        return f"{self.title}: {shown}, p = {self.pvalue:.3g}"
 
 
-def wald_test(
-    params: Floats, cov: Floats, names: Sequence[str], hypothesis: Hypothesis, jacobian: Floats
-) -> WaldTest:
-    """Test linear restrictions. `cov` is in coordinates in which `params` have this `jacobian`."""
-    matrix, values = _restrictions(hypothesis, names)
+def wald_statistic(gradients: Floats, gaps: Floats, cov: Floats) -> float:
+    """The squared length of `gaps` in standard errors, given their `gradients` (q, P)."""
     # Working in standard errors makes the rank independent of the regressors' units.
     sizes = np.sqrt(cov.diagonal())
-    loadings = matrix @ jacobian * sizes
+    loadings = gradients * sizes
     lengths = np.linalg.norm(loadings, axis=1)
-    if not lengths.all() or len(matrix) > len(params):
+    if not lengths.all() or len(gaps) > len(cov):
         raise InputError("hypothesis has an empty or redundant restriction. Leave it out.")
     root = square_root(cov / np.outer(sizes, sizes))
     directions, spreads, _ = np.linalg.svd(loadings / lengths[:, None] @ root, full_matrices=False)
@@ -51,12 +58,23 @@ def wald_test(
             "hypothesis has a redundant restriction, or more than the clusters can support. "
             "Test fewer at once."
         )
-    gaps = (matrix @ params - values) / lengths @ directions / spreads
-    statistic = float(gaps @ gaps)
-    return WaldTest(statistic, float(chdtrc(len(matrix), statistic)), len(matrix))
+    standardised = gaps / lengths @ directions / spreads
+    return float(standardised @ standardised)
 
 
-def _restrictions(hypothesis: object, names: Sequence[str]) -> tuple[Floats, Floats]:
+def critical_value(alpha: float, df: Floats | float) -> Floats:
+    """The two-sided critical value of Student's law, which is normal for infinite `df`."""
+    tail = check_share("alpha", alpha) / 2
+    return -np.where(df == inf, ndtri(tail), stdtrit(df, tail))
+
+
+def f_tail(statistic: float, df: int, df_resid: float) -> float:
+    """The chance that `df` times F(df, df_resid) exceeds `statistic`."""
+    return float(chdtrc(df, statistic) if df_resid == inf else fdtrc(df, df_resid, statistic / df))
+
+
+def restrictions(hypothesis: object, names: Sequence[str]) -> tuple[Floats, Floats]:
+    """The matrix R and the values q with which a `Hypothesis` says that R @ params = q."""
     parts = list(hypothesis) if np.iterable(hypothesis) else []
     if parts and all(isinstance(part, str) for part in parts):
         forms = _parse(hypothesis if isinstance(hypothesis, str) else ", ".join(parts), names)

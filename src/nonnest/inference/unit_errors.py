@@ -1,0 +1,112 @@
+"""Standard errors, degrees of freedom and joint tests that assume only independent units."""
+
+from functools import cached_property
+
+import numpy as np
+
+from nonnest._typing import Booleans, Floats
+from nonnest.errors import InputError
+from nonnest.inference.covariance import inverse
+from nonnest.inference.jackknife import Leverage, effective_degrees, slopes_from_scores, whitening
+from nonnest.inference.sign_flips import score_test
+from nonnest.inference.units import Units
+from nonnest.inference.wald import f_tail
+
+
+class UnitErrors:
+    """The jackknife of one fit, over its clusters or else its rows.
+
+    `scores` (P, n) are unweighted, and `hessian` is the weighted sum. The module `jackknife`
+    explains `slopes`. Covariances and gradients are in the same coordinates as these.
+    """
+
+    def __init__(
+        self, scores: Floats, hessian: Floats, slopes: Floats | None, units: Units, is_linear: bool
+    ) -> None:
+        self.units, self._is_linear = units, is_linear
+        self._scores, self._hessian = scores[None], hessian
+        self._slopes = slopes_from_scores(self._scores, units) if slopes is None else slopes[None]
+        self._leverage = Leverage(self._slopes, units)
+        totals = self._leverage.inflate(units.total(units.weigh(self._scores)))
+        self._changes = inverse(-hessian) @ totals
+
+    @cached_property
+    def cov(self) -> Floats:
+        """The outer products of the changes when each unit is left out, times (G - 1) / G.
+
+        Other units say nothing of what one determines alone, such as its own dummy. That gets the
+        model's variance, times the largest factor by which the jackknife exceeds it elsewhere.
+        """
+        cov = self.units.gram(self._changes)[0] * (1 - 1 / self.units.number[0])
+        if not len(self._alone):
+            return cov
+        root = whitening(-self._hessian[None])[1][0]
+        factor = max(np.linalg.eigvalsh(root.T @ cov @ root)[-1], 1)
+        axes = self._alone @ self._leverage.whiten[0]
+        return cov + factor * axes.T @ inverse(axes @ -self._hessian @ axes.T) @ axes
+
+    def rests_on_one_unit(self, gradients: Floats) -> Booleans:
+        """Whether each estimate with these `gradients` (K, P) depends on one unit's own terms."""
+        loadings = gradients @ self._leverage.whiten[0].T
+        own = np.linalg.norm(loadings @ self._alone.T, axis=1)
+        return own > 1e-4 * np.linalg.norm(loadings, axis=1)
+
+    def degrees(self, gradients: Floats) -> Floats:
+        """The degrees of freedom of Student's law, for estimates with these `gradients` (K, P)."""
+        units, counts = self.units, self.units.counts
+        loadings = gradients @ self._leverage.whiten[0].T
+        loadings -= loadings @ self._alone.T @ self._alone
+        squares = np.square(loadings @ self._leverage.rows)
+        if units.weight_type == "sampling":
+            squares = units.weigh(squares)
+        # Each unit's share of the variance: as the regressors predict, and as it turned out.
+        expected = _shares(units.total(squares)[0], counts)
+        mixed = (expected + _shares(np.square(gradients @ self._changes[0]), counts)) / 2
+        degrees = effective_degrees(expected, expected**2, counts)
+        if not self._is_linear:
+            # Units that happen to be alike both exaggerate such estimates and hide their error.
+            degrees = (degrees + 1) / 2
+        return np.clip(np.minimum(degrees, 1 / np.vecdot(mixed**2, counts) - 1), 1, None)
+
+    def joint_test(self, statistic: float, gradients: Floats, gaps: Floats) -> tuple[float, float]:
+        """The p-value of a Wald statistic of several restrictions, and its degrees of freedom.
+
+        Hotelling's law allows for few units, and the wild score test for uneven ones. The p-value
+        is the larger of theirs.
+        """
+        n_units, df = float(self.units.number[0]), len(gaps)
+        if df >= n_units or self.rests_on_one_unit(gradients).any():
+            raise InputError(
+                f"No test of these {df} restrictions exists with {n_units:,.0f} clusters: it needs "
+                "more clusters than restrictions, and no term that one cluster alone determines. "
+                "Test fewer at once."
+            )
+        spare = n_units - df
+        hotelling = f_tail(statistic * spare / (n_units - 1), df, spare)
+        return float(np.fmax(hotelling, self._score_pvalue(gradients, gaps))), spare
+
+    def _score_pvalue(self, gradients: Floats, gaps: Floats) -> float:
+        """The wild score test that estimates with these `gradients` are too large by `gaps`.
+
+        The scores are carried to the restricted estimates along their slopes, without a refit.
+        """
+        leverage, units = self._leverage, self.units
+        pull = gradients.T @ np.linalg.solve(
+            gradients @ inverse(-self._hessian) @ gradients.T, gaps
+        )
+        step = pull @ leverage.whiten[0].T @ leverage.whiten[0]
+        scores = self._scores + self._slopes * (step @ self._slopes)[:, None]
+        return float(
+            score_test(scores, self._hessian[None], gradients, units, self._slopes).pvalue[0]
+        )
+
+    @cached_property
+    def _alone(self) -> Floats:
+        """Orthonormal rows, in the leverage's coordinates."""
+        return np.concatenate(self._leverage.alone)
+
+
+def _shares(sizes: Floats, counts: Floats) -> Floats:
+    """Each row of `sizes` over its sum. A row of zeros is shared equally."""
+    sizes = np.where(sizes.any(axis=1, keepdims=True), sizes, 1)
+    return sizes / np.vecdot(sizes, counts)[:, None]
