@@ -1,48 +1,179 @@
-"""How often 95% intervals cover the truth, in percent, at n = 1,000.
+"""How often default 95% intervals cover the truth, and joint tests reject it, in percent.
 
-python bench/intervals.py [--replications 2000] [--jobs -1]
+    python bench/intervals.py [--replications 2000] [--jobs -1] [--only TEXT] [--draws 199]
 
-Each cell is the range over the parameters, or over the variables and outcomes. Regressors are
-standard normal and held fixed. Samples without an interior maximum are counted and left out.
+Variables are standard normal, and a cluster shares half of every variance. A cell is the range
+over the parameters that the design checks. Samples without intervals are counted and left out.
 """
 
 import argparse
 import copy
+import warnings
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 from joblib import Parallel, delayed
 from tabulate import tabulate
 
-from nonnest import Logit, Selection, Strategic
+from nonnest import InputError, Linear, Probit, Selection, Strategic
+from nonnest.inference.bootstrap import DivergedDrawsWarning
+from nonnest.special import ndtr
 
-N_ROWS = 1000
-X = np.random.default_rng(0).standard_normal((8, N_ROWS, 1))
-WITH_ONE = np.concatenate([np.ones_like(X), X], axis=2)
-crisis = partial(Strategic, payoffs=[WITH_ONE[0], None, WITH_ONE[1], WITH_ONE[2]])
-CRISIS = [-0.2, 0.8, -0.3, 0.8, 0.2, 0.8]
-# Each model as a function of y, with its true parameters.
+
+@dataclass
+class Sample:
+    """A model, and the true values of its last parameters. The last `n_null` of them are zero."""
+
+    model: object
+    truth: list
+    options: dict = field(default_factory=dict)
+    n_null: int = 0
+
+
+def clusters(count, shape="equal", n=500):
+    sizes = {
+        "equal": np.ones(count),
+        "unequal": np.exp(4 * np.arange(count) / count),
+        "dominant": np.r_[count - 1, np.ones(count - 1)],
+        "overwhelming": np.r_[4 * count, np.ones(count - 1)],
+    }[shape]
+    return np.repeat(np.arange(count), np.round(n * sizes / sizes.sum()).astype(int).clip(1))
+
+
+def shared(rng, count, groups):
+    own, common = rng.normal(size=(count, len(groups))), rng.normal(size=(count, groups.max() + 1))
+    return (own + common[:, groups]) / np.sqrt(2)
+
+
+def matrix(*columns):
+    return np.column_stack([np.ones(len(columns[0])), *columns])
+
+
+def clustered(rng, groups, kind=Probit, n_null=0):
+    x, e, *z = shared(rng, 2 + n_null, groups)
+    model = kind(x + e if kind is Linear else x + e > 0, matrix(x, *z))
+    return Sample(model, [1] + [0] * n_null, {"cluster": groups}, n_null)
+
+
+def few_treated(rng, count, n_treated):
+    groups = clusters(count)
+    x, e = shared(rng, 2, groups)
+    return Sample(Linear(x + e, matrix(x, groups < n_treated)), [1, 0], {"cluster": groups})
+
+
+def unit_dummies(rng, groups, kind=Linear):
+    """Each unit has its own level, its own spread of x, and its own slope around the mean one."""
+    count, (x, e) = groups.max() + 1, rng.normal(size=(2, len(groups)))
+    level, spread, slope = rng.normal(size=(3, count))[:, groups] / 2
+    x *= np.exp(spread)
+    y = level + (1 + slope) * x + e if kind is Linear else level / 2 + x / 2 + e > 0
+    model = kind(y, np.column_stack([np.eye(count)[groups], x]))
+    return Sample(model, [1 if kind is Linear else 0.5], {"cluster": groups})
+
+
+def independent(rng, n, kind=Probit, n_null=0):
+    x, e, *z = rng.normal(size=(2 + n_null, n))
+    model = kind(x + e if kind is Linear else x + e > 0, matrix(x, *z))
+    return Sample(model, [1] + [0] * n_null, n_null=n_null)
+
+
+def unequal_variances(rng, n):
+    x, e = np.exp(rng.normal(size=n) / 2), rng.normal(size=n)
+    return Sample(Linear(x + x * e, matrix(x)), [1])
+
+
+def survey(rng, spread, kind=Probit, n_null=0):
+    x, z, e, w, *rest = rng.normal(size=(4 + n_null, 500))
+    y = x + z + e if kind is Linear else x + z + e > 0
+    model = kind(y, matrix(x, z, *rest), weights=1000 * np.exp(spread * w))
+    return Sample(model, [1, 1] + [0] * n_null, n_null=n_null)
+
+
+def selection(rng, rho, exclusion=0.0, groups=None, n=500):
+    x, z, u, v = rng.normal(size=(4, n)) if groups is None else shared(rng, 4, groups)
+    v = rho * u + np.sqrt(1 - rho**2) * v
+    y = (0.3 + x + exclusion * z + u > 0) * (1 + (0.2 + x / 2 + v > 0))
+    model = Selection(y, matrix(x, z) if exclusion else matrix(x), matrix(x))
+    return Sample(model, [0.2, 0.5, rho], {"cluster": groups})
+
+
+def game(rng, groups=None, n=1000, slope=0.8, **options):
+    x, w, z, e, f = rng.normal(size=(5, n)) if groups is None else shared(rng, 5, groups)
+    params = [-0.2, 0.8, -0.3, 0.8, 0.2, slope]
+    build = partial(Strategic, payoffs=[matrix(x), None, matrix(w), matrix(z)], **options)
+    blank = build(np.zeros(len(x), int))
+    if groups is None:
+        return Sample(build(blank.simulate(params, rng)), params)
+    resists = 0.2 + slope * z
+    attacks = ndtr(resists) * (0.8 * w - 0.3) + 0.2 - 0.8 * x + e > 0
+    return Sample(build(attacks * (1 + (resists + f > 0))), params, {"cluster": groups})
+
+
+ALL, FAST = ("interval", "profile", "effect", "bootstrap"), ("interval", "profile", "effect")
+# Each design's sampler, and what is measured besides any joint test.
 DESIGNS = {
-    "logit": (partial(Logit, x=np.hstack([WITH_ONE[0], X[1]])), [-0.5, 1, 0.5]),
-    "selection": (
-        partial(Selection, x=np.hstack([WITH_ONE[0], X[1]]), z=WITH_ONE[1]),
-        [0.3, 1, 0.5, -0.2, 0.8, 0.5],
+    "Probit, 5 clusters": (partial(clustered, groups=clusters(5)), FAST),
+    "Probit, 10 clusters": (partial(clustered, groups=clusters(10)), FAST),
+    "Probit, 10 clusters, n = 200": (partial(clustered, groups=clusters(10, n=200)), ALL),
+    "Probit, 20 clusters": (partial(clustered, groups=clusters(20)), FAST),
+    "Probit, 20 unequal clusters": (partial(clustered, groups=clusters(20, "unequal")), FAST),
+    "Probit, 50 clusters, one with half the rows": (
+        partial(clustered, groups=clusters(50, "dominant")),
+        ALL,
     ),
-    "strategic": (crisis, CRISIS),
-    "strategic, logit": (partial(crisis, link="logit"), CRISIS),
-    "strategic, private": (partial(crisis, errors="private"), CRISIS),
-    "strategic, scale": (partial(crisis, scale=X[3]), [*CRISIS, 0.3]),
-    "tree 122": (
-        partial(Strategic, payoffs=[None, X[0], WITH_ONE[1], X[2], *WITH_ONE[3:5]], tree="122"),
-        [0.8, 0.2, 0.8, -0.8, 0.2, 0.8, -0.2, 0.8],
+    "Probit, five null terms, 10 clusters": (partial(clustered, groups=clusters(10), n_null=5), ()),
+    "Probit, five null terms, 20 clusters": (partial(clustered, groups=clusters(20), n_null=5), ()),
+    "Probit, five null terms, a dominant cluster": (
+        partial(clustered, groups=clusters(50, "dominant"), n_null=5),
+        (),
     ),
-    "tree 123": (
-        partial(
-            Strategic,
-            payoffs=[WITH_ONE[0], None, X[1], X[2], WITH_ONE[3], None, X[4], WITH_ONE[5]],
-            tree="123",
-        ),
-        [-0.5, 0.8, 0.8, -0.8, -0.3, 0.8, 0.8, 0.2, 0.8],
+    "Probit, 20 units with dummies": (
+        partial(unit_dummies, groups=clusters(20, n=800), kind=Probit),
+        ("interval",),
+    ),
+    "Linear, 5 clusters": (partial(clustered, groups=clusters(5), kind=Linear), ALL),
+    "Linear, 30 clusters, one with 80% of the rows": (
+        partial(clustered, groups=clusters(30, "overwhelming"), kind=Linear),
+        FAST,
+    ),
+    "Linear, 3 of 50 clusters treated": (partial(few_treated, count=50, n_treated=3), FAST),
+    "Linear, 1 of 20 clusters treated": (partial(few_treated, count=20, n_treated=1), FAST),
+    "Linear, 10 unequal units with dummies": (
+        partial(unit_dummies, groups=clusters(10, "unequal")),
+        ALL,
+    ),
+    "Probit, lognormal(0, 0.8) weights": (partial(survey, spread=0.8), ALL),
+    "Probit, lognormal(0, 1.5) weights": (partial(survey, spread=1.5), FAST),
+    "Linear, lognormal(0, 2) weights, three null terms": (
+        partial(survey, spread=2, kind=Linear, n_null=3),
+        ("interval",),
+    ),
+    "Probit, n = 50": (partial(independent, n=50), ALL),
+    "Linear, three null terms, n = 12": (partial(independent, n=12, kind=Linear, n_null=3), ALL),
+    "Linear, unequal variances, n = 50": (partial(unequal_variances, n=50), ("bootstrap",)),
+    "Selection, no exclusion, rho = 0": (partial(selection, rho=0), ("interval",)),
+    "Selection, no exclusion, rho = 0.6": (partial(selection, rho=0.6), ("interval",)),
+    "Selection, no exclusion, n = 5,000": (partial(selection, rho=0.5, n=5000), ("interval",)),
+    "Selection, weak exclusion, rho = -0.5": (
+        partial(selection, rho=-0.5, exclusion=0.3),
+        ("interval",),
+    ),
+    "Selection, strong exclusion, n = 1,000": (
+        partial(selection, rho=0.5, exclusion=1, n=1000),
+        FAST,
+    ),
+    "Selection, 15 clusters": (
+        partial(selection, rho=0.3, exclusion=1, groups=clusters(15, n=900)),
+        ("interval",),
+    ),
+    "Game, n = 1,000": (game, FAST),
+    "Game, private errors, n = 1,000": (partial(game, errors="private"), FAST),
+    "Game, weakly identified, n = 300": (partial(game, n=300, slope=0.2), ("interval", "profile")),
+    "Game, 10 clusters": (partial(game, groups=clusters(10)), ("interval",)),
+    "Game, 50 clusters, one with half the rows": (
+        partial(game, groups=clusters(50, "dominant")),
+        ("interval",),
     ),
 }
 
@@ -51,36 +182,46 @@ def covers(bounds, truth):
     return ((bounds[..., 0] <= truth) & (truth <= bounds[..., 1])).ravel()
 
 
-def replicate(name, seed):
-    """Which intervals of each kind cover the truth in one sample, or None if its fit fails."""
-    build, params = DESIGNS[name]
-    model = build(build(np.zeros(N_ROWS, int)).simulate(params, seed))
-    fit = model.fit("newton")
-    if not fit.converged:
+def replicate(name, seed, n_draws):
+    """Which intervals of each kind cover the truth in one sample, or None if it has none."""
+    draw, kinds = DESIGNS[name]
+    sample = draw(np.random.default_rng(seed))
+    last = slice(-len(sample.truth), None)
+    try:
+        fit = sample.model.fit(**sample.options)
+    except InputError:  # An outcome never occurred.
         return None
-    truth = copy.copy(fit)
-    truth.params = np.array(params, float)
-    refit = partial(model.fit, "newton", start=fit.params)
-    first_row = [x[:1] for x in model.matrices()[: -1 if name == "selection" else None]]
-    return {
-        "Wald": covers(fit.conf_int(), params),
-        "robust": covers(refit(cov_type="robust").conf_int(), params),
-        "200 clusters": covers(refit(cluster=np.arange(N_ROWS) % 200).conf_int(), params),
-        "profile": covers(fit.profile().conf_int(), params),
-        "marginal effect": covers(
-            fit.marginal_effects().conf_int(), truth.marginal_effects().estimate
-        ),
-        "probability": covers(fit.predict_interval(first_row).conf_int(), truth.predict(first_row)),
-    }
+    if not (fit.converged or fit.is_weak):
+        return None
+    results = {"interval": covers(fit.conf_int()[last], sample.truth)} if "interval" in kinds else {}
+    if not fit.converged:
+        return results
+    if "profile" in kinds:
+        intervals = fit.profile(range(len(fit.params))[last]).conf_int()
+        results["profile"] = covers(intervals, sample.truth)
+    if "effect" in kinds and len(sample.truth) == len(fit.params):
+        truth = copy.copy(fit)
+        truth.params = np.array(sample.truth, float)
+        effects = truth.marginal_effects().estimate
+        results["effect"] = covers(fit.marginal_effects().conf_int(), effects)
+    if "bootstrap" in kinds and n_draws:
+        with warnings.catch_warnings(action="ignore", category=DivergedDrawsWarning):
+            draws = fit.bootstrap(n_draws, seed=seed, progress=False)
+        results["bootstrap"] = covers(draws.conf_int()[last], sample.truth)
+    if sample.n_null:
+        nulls = np.eye(len(fit.params))[-sample.n_null :]
+        results["joint test"] = [fit.wald_test(nulls).pvalue <= 0.05]
+    return results
 
 
-def table_row(name, replications, n_jobs):
-    results = Parallel(n_jobs)(delayed(replicate)(name, seed) for seed in range(replications))
-    kept = [result for result in results if result is not None]
-    row = {"model": name, "failed": replications - len(kept)}
-    for kind in kept[0]:
-        rates = 100 * np.mean([result[kind] for result in kept], axis=0)
-        row[kind] = f"{rates.min():.1f}-{rates.max():.1f}"
+def table_row(name, args):
+    tasks = (delayed(replicate)(name, seed, args.draws) for seed in range(args.replications))
+    kept = [result for result in Parallel(args.jobs)(tasks) if result is not None]
+    row = {"design": name, "failed": args.replications - len(kept)}
+    for kind in (*ALL, "joint test"):
+        if values := [result[kind] for result in kept if kind in result]:
+            rates = 100 * np.mean(values, axis=0)
+            row[kind] = "-".join(dict.fromkeys([f"{rates.min():.1f}", f"{rates.max():.1f}"]))
     return row
 
 
@@ -88,7 +229,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=2000)
     parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--only", default="", help="run the designs whose names hold this text")
+    parser.add_argument("--draws", type=int, default=199, help="of each bootstrap; 0 for none")
     args = parser.parse_args()
-    rows = [table_row(name, args.replications, args.jobs) for name in DESIGNS]
-    print(tabulate(rows, headers="keys", tablefmt="github"))
+    rows = [table_row(name, args) for name in DESIGNS if args.only in name]
+    print(tabulate(rows, headers="keys", tablefmt="github", disable_numparse=True))
     print(f"Monte Carlo standard error: {100 * np.sqrt(0.05 * 0.95 / args.replications):.1f}")

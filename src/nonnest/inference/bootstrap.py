@@ -215,9 +215,10 @@ def _corrected_interval(
     transform = IDENTITY if transform.relative else transform
     lower, centre, upper, index, nudged = transform.to_index(points)
     spread = (upper - lower) / (2 * normal)
-    sides = np.array([lower - centre, upper - centre]) / (normal * spread) if spread else [-1, 1]
+    # Skew may lengthen a side. With few units it often points away from the truth, so never shortens.
+    sides = np.array([centre - lower, upper - centre]) / (normal * spread or 1)
     reach = critical_value(alpha, df) * np.fmax(spread, 1e6 * (nudged - index))
-    return transform.to_param(centre + reach * sides)
+    return transform.to_param(centre + reach * np.maximum(sides, 1) * [-1, 1])
 
 
 def _tally(generator: np.random.Generator, size: int, n_units: int) -> Floats:

@@ -193,16 +193,11 @@ class FittedParams(Generic[Fitted]):
         flat = gradients.reshape(-1, len(self.params)) @ self.surface.coefficient_jacobian()
         return wald.critical_value(alpha, self._degrees(flat).reshape(gradients.shape[:-1]))
 
-    @cached_property
+    @property
     def is_weak(self) -> bool:
-        """Whether a correlation is so loosely determined that Wald's approximation fails."""
-        bounded = [j for j, each in enumerate(self.model.transforms) if each.edge < inf]
-        if not bounded or self.squares:
-            return False
-        if not self.converged:
-            return self.status == "boundary" and self.cov_type not in covariance.SANDWICHES
-        variances = np.maximum(self.cov_theta, covariance.inverse(-self.hessian())).diagonal()
-        return bool(variances[bounded].max() > _WEAK**2)
+        """Whether a correlation is so loosely determined that profiles replace Wald's intervals."""
+        has_profile = self.status == "boundary" and self.cov_type not in covariance.SANDWICHES
+        return (self.converged or has_profile) and bool(self._loose)
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
         """Confidence intervals for the parameters.
@@ -227,7 +222,11 @@ class FittedParams(Generic[Fitted]):
         array([0.55, 1.33])
         """
         if self.is_weak:
-            return self.profile_bounds(range(len(self.params)), alpha)
+            # The limits themselves are not values that the parameters can take.
+            limits = np.array([each.limits for each in self.model.transforms], float)
+            limits = np.where(np.isinf(limits), limits, np.nextafter(limits, [inf, -inf]))
+            bounds = self.profile_bounds(range(len(self.params)), alpha)
+            return bounds.clip(limits[:, :1], limits[:, 1:])
         margins = np.outer(wald.critical_value(alpha, self.df_params), [-1, 1])
         bounds = self.params[:, None] + self.bse[:, None] * margins
         for j, transform in enumerate(self.model.transforms):
@@ -244,7 +243,7 @@ class FittedParams(Generic[Fitted]):
             self.require_maximum(f"A profile with {option('cov_type', self.cov_type)}")
         if self.status == "not_converged" or self.squares:
             self.require_maximum("A profile")
-        peak = self._peak()
+        peak = self._peak
         for position in positions:
             profile, ratio = peak.profile(position), 1.0
             if is_sandwich:  # A misspecified likelihood ratio is chi-squared times this ratio.
@@ -281,7 +280,7 @@ class FittedParams(Generic[Fitted]):
         statistic, df = wald.wald_statistic(gradients, gaps, self.cov_theta), len(gaps)
         title = "Wald test"
         if self.is_weak and not isnan(
-            ratio := (peak := self._peak()).likelihood_ratio(matrix, values)
+            ratio := (peak := self._peak).likelihood_ratio(matrix, values)
         ):
             title = "Likelihood-ratio test"
             if self.cov_type in covariance.SANDWICHES and statistic > 0:
@@ -337,7 +336,17 @@ class FittedParams(Generic[Fitted]):
     def _exact_hessian(self) -> Floats:
         return self.squares.exact_hessian() if self.squares else self.hessian()
 
+    @cached_property
+    def _loose(self) -> list[int]:
+        """The positions of the correlations that the data hardly determine."""
+        bounded = [j for j, each in enumerate(self.model.transforms) if each.edge < inf]
+        if not (bounded and self.converged):
+            return bounded
+        variances = np.maximum(self.cov_theta, covariance.inverse(-self.hessian())).diagonal()
+        return [j for j in bounded if variances[j] > _WEAK**2]
+
+    @cached_property
     def _peak(self) -> Peak:
         objective = penalised(self.surface.evaluate, self.penalty_term, self.surface)  # type: ignore[arg-type]
         cov = covariance.inverse(-self.hessian()) if self.converged else self.cov_theta
-        return Peak(objective, self.surface, self.model.transforms, self.theta, cov)
+        return Peak(objective, self.surface, self.model.transforms, self.theta, cov, self._loose)

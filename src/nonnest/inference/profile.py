@@ -18,12 +18,15 @@ _MAX_TRIALS = 200
 _MAX_CHEAP_STEPS = 30
 _MAX_STAGES = 8
 _TOLERANCE = 1e-7
+_FIRST_STEP = 0.05
 # In whitened units, a coefficient this large has saturated the probabilities that it moves.
 _FAR = 30.0
 # Beyond this, payoffs that cancel each other leave too few digits to tell a fall from rounding.
 _HORIZON = 1e5
 # A profile has levelled off when going as far again would close this share of the gap left.
 _LEVEL = 1e-3
+# The values of atanh(rho) at which to look for further ridges.
+_SCAN = np.sinh(np.linspace(-1.8, 1.8, 13))
 
 
 class Coordinates(Protocol):
@@ -35,7 +38,11 @@ class Coordinates(Protocol):
 
 
 class Peak:
-    """An objective around its highest point, `theta`. `cov` is its inverse curvature, or NaN."""
+    """An objective around its highest point, `theta`. `cov` is its inverse curvature, or NaN.
+
+    `loose` are the positions of correlations that the data hardly determine. Along those the
+    objective may rise again, or be level at a limit, where a search from the peak would not see it.
+    """
 
     def __init__(
         self,
@@ -44,11 +51,25 @@ class Peak:
         transforms: Sequence[Transform],
         theta: Floats,
         cov: Floats,
+        loose: Sequence[int] = (),
     ) -> None:
         self.objective, self.coordinates, self.transforms = objective, coordinates, transforms
-        self.theta, self.cov = theta, cov
+        self.theta, self.cov, self._loose = theta, cov, loose
         self.height = objective(theta, 0)[0]
         self._index_gradients = coordinates.coefficient_jacobian()
+
+    @cached_property
+    def ridge(self) -> list[tuple[Floats, float]]:
+        """The best point, and its fall, at each of a range of values of the loose correlations."""
+        points, axes = [], np.eye(len(self.theta))
+        for j in self._loose:
+            others, are_below = np.delete(axes, j, axis=1), self.theta[j] > _SCAN
+            for values in (_SCAN[are_below][::-1], _SCAN[~are_below]):
+                theta = self.theta
+                for value in values:
+                    theta, fall, _, _ = self.climb([np.where(axes[j], value, theta)], others)
+                    points.append((theta, fall))
+        return points
 
     def profile(self, position: int) -> Profile:
         """The profile of one parameter."""
@@ -87,6 +108,10 @@ class Peak:
         for _ in range(n_stages):
             reached, fall, _, _ = self.climb([theta + trend, theta + across], others)
             theta, trend = reached, reached - theta
+        if self.ridge:
+            onto = np.linalg.pinv(gradients)
+            starts = [at + onto @ (gradients @ (theta - at)) for at, _ in self.ridge]
+            fall = min(fall, self.climb(starts, others)[1])
         return 2 * max(fall, 0)
 
     def climb(self, starts: list[Floats], others: Floats) -> tuple[Floats, float, Floats, bool]:
@@ -128,19 +153,28 @@ class Profile:
 
     def interval(self, critical: float) -> list[float]:
         """Where the root of twice the fall reaches `critical`, below and above the estimate."""
-        variance = self.variance(self.peak.cov)
-        if not variance > 0:
-            return [self._walk(side, critical, 1.0, side * self.direction) for side in (-1, 1)]
-        step, trend = critical * sqrt(variance), self.peak.cov @ self.direction / variance
-        bounds = []
-        for side in (-1, 1):
-            bound = self._solve(critical, step, side * trend)
-            bounds.append(
-                self._walk(side, critical, step, side * trend) if bound is None else bound
-            )
-        return bounds
+        critical = float(critical)
+        return [self._param(self._bound(side, critical), side) for side in (-1, 1)]
 
-    def _solve(self, critical: float, step: float, trend: Floats) -> float | None:
+    def _bound(self, side: int, critical: float) -> Floats | None:
+        """The furthest point inside the interval. It is None at a limit, and NaN if it was lost."""
+        peak, outward = self.peak, side * self.direction
+        variance, step, trend, end = self.variance(peak.cov), 1.0, outward, None
+        if variance > 0:
+            step, trend = critical * sqrt(variance), peak.cov @ outward / variance
+            end = self._solve(critical, step, trend)
+        if end is None:
+            end = self._walk(peak.theta, outward, critical, step, trend)
+        inside = [point for point, fall in peak.ridge if fall < critical**2 / 2]
+        if end is None or not inside:
+            return end
+        start = max(inside, key=outward.dot)
+        if variance > 0 and outward @ start < outward @ end:
+            return end
+        other = self._walk(start, outward, critical, _FIRST_STEP, outward)
+        return end if other is not None and outward @ other < outward @ end else other
+
+    def _solve(self, critical: float, step: float, trend: Floats) -> Floats | None:
         """The bound by Newton's method with the peak's curvature, which needs only gradients.
 
         It gives up, with None, unless every step brings it closer.
@@ -161,32 +195,31 @@ class Profile:
             theta = theta + adaptation + (critical - root) * root / slope * trend
             if abs(critical - root) + gain < _TOLERANCE * critical:
                 is_inside = abs(self.direction @ theta) < self.transform.edge
-                return self._param(theta) if is_inside else None
+                return theta if is_inside else None
             last_error = error
         return None
 
-    def _walk(self, side: int, critical: float, step: float, trend: Floats) -> float:
+    def _walk(self, inside: Floats, outward: Floats, critical: float, step: float, trend: Floats) -> Floats | None:
         """Walk outward by Newton's method on the root of twice the fall, which is nearly linear.
 
         Every trial starts from the last point inside the interval and no bracket is kept, so a
         long step that lands on a lower ridge is forgotten.
         """
-        outward = side * self.direction
-        inside, walked = self.peak.theta, 0.0
+        walked = 0.0
         # Outliers inflate the whitened unit, so the walk must also be long beside the estimate.
         far = _FAR + abs(outward @ inside)
         for _ in range(_MAX_TRIALS):
             if self.transform.edge < inf:
                 step = min(step, self.transform.edge - outward @ inside)
                 if step < _TOLERANCE**2:
-                    return self.transform.limits[side > 0]
+                    return None
             starts = [inside + step * trend, inside + step * outward]
             theta, fall, gradient, has_peaked = self.peak.climb(starts, self._others)
             slope = -float(gradient @ outward)
             root = sqrt(2 * max(fall, 0))
             shortfall = critical - root
             if abs(shortfall) < _TOLERANCE * critical:
-                return self._param(theta)
+                return theta
             correction = shortfall * root / slope if slope > 0 and root > 0 else inf
             if shortfall < 0:
                 step += correction if -0.9 * step < correction < 0 else -step / 2
@@ -195,15 +228,17 @@ class Profile:
             has_levelled = abs(slope) * walked < _LEVEL * (critical**2 / 2 - fall)
             has_run_off = not has_peaked or np.abs(theta).max() > _HORIZON
             if walked > far and (has_levelled or has_run_off):
-                return self.transform.limits[side > 0]
+                return None
             step = min(correction, 2 * step)
-        return nan
+        return np.full_like(inside, nan)
 
     @cached_property
     def _others(self) -> Floats:
         return _complement(self.direction[None])
 
-    def _param(self, theta: Floats) -> float:
+    def _param(self, theta: Floats | None, side: int) -> float:
+        if theta is None:
+            return self.transform.limits[side > 0]
         return float(self.peak.coordinates.to_params(theta)[self.position])
 
 

@@ -21,7 +21,7 @@ _COVARIANCES = {
     "opg": "from the outer product of the scores",
     "robust": "robust (sandwich over rows)",
     "jackknife": "robust (jackknife over rows)",
-    "cluster": "clustered ({} clusters), by the jackknife",
+    "cluster": "clustered ({} clusters)",
     "cr1": "clustered ({} clusters), by the plain sandwich",
 }
 
@@ -66,10 +66,6 @@ def _estimate_cells(fit: FittedParams, alpha: float) -> tuple[list[str], list[li
     ]
     if fit.is_weak:
         headers[3] = "P (LR)"
-    if fit.counts_units:
-        headers.insert(3, "df")
-        for row, df in zip(cells, fit.df_params, strict=True):
-            row.insert(3, f"{df:,.{int(df < 100)}f}")
     return headers, cells
 
 
@@ -97,6 +93,10 @@ def _fit_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
     if fit.converged:
         n_clusters = 0 if fit.clusters is None else fit.clusters.max() + 1
         yield "Standard errors", _COVARIANCES[fit.cov_type].format(f"{n_clusters:,}")
+    if fit.counts_units:
+        ends = fit.df_params.min(), fit.df_params.max()
+        shown = dict.fromkeys(f"{df:,.{int(df < 10)}f}" for df in ends)
+        yield "Degrees of freedom", " to ".join(shown)
 
 
 def _outcome_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
