@@ -193,7 +193,9 @@ def replicate(name, seed, n_draws):
         return None
     if not (fit.converged or fit.is_weak):
         return None
-    results = {"interval": covers(fit.conf_int()[last], sample.truth)} if "interval" in kinds else {}
+    results = (
+        {"interval": covers(fit.conf_int()[last], sample.truth)} if "interval" in kinds else {}
+    )
     if not fit.converged:
         return results
     if "profile" in kinds:

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import cases
 from nonnest import InputError, Logit, Probit, Selection, Strategic
+from nonnest.inference.covariance import CLUSTERED, COV_TYPES
 
 FORMULA = "war ~ x1 + x2 + z1"
 GAME = "y ~ x1 + g | 0 | x2 | z1 + x1"
@@ -27,14 +28,14 @@ def game(data):
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [(Probit, smf.probit), (Logit, smf.logit)])
-@pytest.mark.parametrize("cov_type", ["observed", "robust", "cluster"])
+@pytest.mark.parametrize("cov_type", ["observed", "robust", "cr1"])
 def test_inference_matches_statsmodels(data, ours, theirs, cov_type):
-    cluster = "dyad" if cov_type == "cluster" else None
+    cluster = "dyad" if cov_type == "cr1" else None
     fit = ours.from_formula(FORMULA, data).fit(cov_type=cov_type, cluster=cluster)
     options = {
         "observed": {},
         "robust": {"cov_type": "HC0"},
-        "cluster": {"cov_type": "cluster", "cov_kwds": {"groups": data.dyad}},
+        "cr1": {"cov_type": "cluster", "cov_kwds": {"groups": data.dyad}},
     }
     peer = theirs(FORMULA, data).fit(disp=0, tol=1e-12, **options[cov_type])
     assert_allclose(fit.cov_params(), peer.cov_params(), rtol=1e-5, atol=1e-8)
@@ -52,14 +53,15 @@ def test_outer_product_inverts_statsmodels_scores(data):
     assert_allclose(fit.cov_params(), np.linalg.inv(scores.T @ scores), rtol=1e-8)
 
 
-@pytest.mark.parametrize("cov_type", ["observed", "opg", "robust", "cluster"])
+@pytest.mark.parametrize("cov_type", COV_TYPES)
 @pytest.mark.parametrize(("kind", "formula"), [(Strategic, GAME), (Selection, "y ~ x1 + x2 | z1")])
 def test_weights_equal_expanded_data(data, kind, formula, cov_type):
     data = data.assign(w=data.w.where(data.dyad != 7, 0))
-    options = {"cov_type": cov_type, "cluster": "dyad" if cov_type == "cluster" else None}
+    options = {"cov_type": cov_type, "cluster": "dyad" if cov_type in CLUSTERED else None}
     weighted = kind.from_formula(formula, data, weights="w").fit(**options)
     expanded = kind.from_formula(formula, data.loc[data.index.repeat(data.w)]).fit(**options)
     assert_allclose(weighted.bse, expanded.bse, rtol=1e-5)
+    assert_allclose(weighted.conf_int(), expanded.conf_int(), atol=1e-4)
     assert_allclose(weighted.bic, expanded.bic)
 
 

@@ -97,7 +97,7 @@ def test_a_penalised_fit_profiles_its_objective():
 
 def test_clustering_undoes_copied_rows():
     data = cases.data("crisis.csv")
-    once = Probit.from_formula("war ~ x1", data).fit(cov_type="robust")
+    once = Probit.from_formula("war ~ x1", data).fit(cov_type="jackknife")
     copies = data.loc[data.index.repeat(4)].reset_index()
     fourfold = Probit.from_formula("war ~ x1", copies).fit(cluster="index")
     assert_allclose(fourfold.profile().conf_int(), once.profile().conf_int(), rtol=1e-3)

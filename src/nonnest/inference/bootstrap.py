@@ -25,6 +25,8 @@ MAX_DRAWS = 1_000_000
 # Batches depend on the data alone, so that the draws do not depend on the number of workers.
 _BATCH_ROWS = 2**18
 _BATCH_DRAWS = 64
+# With few units the draws' skew often points away from the truth. At this df it counts by half.
+_SKEW_DEGREES = 20
 
 
 class DivergedDrawsWarning(UserWarning):
@@ -215,10 +217,10 @@ def _corrected_interval(
     transform = IDENTITY if transform.relative else transform
     lower, centre, upper, index, nudged = transform.to_index(points)
     spread = (upper - lower) / (2 * normal)
-    # Skew may lengthen a side. With few units it often points away from the truth, so never shortens.
-    sides = np.array([centre - lower, upper - centre]) / (normal * spread or 1)
+    sides = np.array([centre - lower, upper - centre]) / (normal * spread) if spread else np.ones(2)
+    sides = 1 + (sides - 1) * df / (df + _SKEW_DEGREES)
     reach = critical_value(alpha, df) * np.fmax(spread, 1e6 * (nudged - index))
-    return transform.to_param(centre + reach * np.maximum(sides, 1) * [-1, 1])
+    return transform.to_param(centre + reach * sides * [-1, 1])
 
 
 def _tally(generator: np.random.Generator, size: int, n_units: int) -> Floats:

@@ -182,14 +182,15 @@ class FittedParams(Generic[Fitted]):
             return np.array([self.wald_test(row).pvalue for row in np.eye(len(self.params))])
         return 2 * stdtr(self.df_params, -np.abs(self.tvalues))
 
-    def critical_value(self, alpha: float, gradients: Floats | None = None) -> Floats | float:
-        """How many standard errors an interval reaches to either side.
+    def critical_value(self, alpha: float) -> float:
+        """How many standard errors the interval of a typical estimate reaches to either side."""
+        return float(wald.critical_value(alpha, self.df_tests))
 
-        With clusters that depends on the estimate. Given their `gradients` (..., P) in the
-        indices' coefficients, each gets its own value, and otherwise all get a typical one.
+    def critical_values(self, alpha: float, gradients: Floats) -> Floats:
+        """The same for estimates with these `gradients` (..., P) in the indices' coefficients.
+
+        With clusters, an estimate that rests on few of them needs a larger one.
         """
-        if gradients is None or not self.counts_units:
-            return float(wald.critical_value(alpha, self.df_tests))
         flat = gradients.reshape(-1, len(self.params)) @ self.surface.coefficient_jacobian()
         return wald.critical_value(alpha, self._degrees(flat).reshape(gradients.shape[:-1]))
 
@@ -317,7 +318,7 @@ class FittedParams(Generic[Fitted]):
 
     @property
     def counts_units(self) -> bool:
-        """Whether the degrees of freedom follow from the clusters or rows that bear on an estimate."""
+        """Whether an estimate's degrees of freedom follow from the units that bear on it."""
         is_survey = self.cov_type == "robust" and self.weight_type == "sampling"
         return self.converged and (is_survey or self.cov_type in ("jackknife", "cluster"))
 

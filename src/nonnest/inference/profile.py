@@ -199,7 +199,9 @@ class Profile:
             last_error = error
         return None
 
-    def _walk(self, inside: Floats, outward: Floats, critical: float, step: float, trend: Floats) -> Floats | None:
+    def _walk(
+        self, inside: Floats, outward: Floats, critical: float, step: float, trend: Floats
+    ) -> Floats | None:
         """Walk outward by Newton's method on the root of twice the fall, which is nearly linear.
 
         Every trial starts from the last point inside the interval and no bracket is kept, so a
@@ -210,7 +212,7 @@ class Profile:
         far = _FAR + abs(outward @ inside)
         for _ in range(_MAX_TRIALS):
             if self.transform.edge < inf:
-                step = min(step, self.transform.edge - outward @ inside)
+                step = min(step, self.transform.edge - float(outward @ inside))
                 if step < _TOLERANCE**2:
                     return None
             starts = [inside + step * trend, inside + step * outward]

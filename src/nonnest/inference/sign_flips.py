@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincc, chdtrc
 
-from nonnest._typing import Floats
+from nonnest._typing import Booleans, Floats
 from nonnest.inference.jackknife import Leverage, slopes_from_scores, whitening
 from nonnest.inference.units import Units
 
@@ -53,7 +53,8 @@ def score_test(
     basis = np.linalg.qr(restrictions.mT, mode="complete")[0].mT
     added, kept = np.split(basis @ units.total(units.weigh(scores)), [n_added], axis=1)
     information = basis @ -hessian @ basis.mT
-    own, absorbed, dispersion = information[:, :n_added, :n_added], 0.0, np.ones(len(scores))
+    own, absorbed = information[:, :n_added, :n_added], np.zeros_like(added)
+    dispersion = np.ones(len(scores))
     if kept.shape[1]:
         whiten, _ = whitening(information[:, n_added:, n_added:])
         cross, whitened = information[:, :n_added, n_added:] @ whiten.mT, whiten @ kept
@@ -133,5 +134,5 @@ def _squared_length(whiten: Floats, sums: Floats) -> Floats:
     return np.square(np.matvec(whiten, sums)).sum(axis=1)
 
 
-def _has_full_rank(whiten: Floats) -> np.ndarray:
-    return whiten.any(axis=2).all(axis=1)
+def _has_full_rank(whiten: Floats) -> Booleans:
+    return np.count_nonzero(whiten.any(axis=2), axis=1) == whiten.shape[1]
