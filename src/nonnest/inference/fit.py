@@ -133,7 +133,7 @@ class Fit(FittedParams[Fitted], Reportable):
             model.refitter(self.params, penalty),
             model.n_rows,
             model.weights,
-            self.weight_type,
+            self.model.weight_type,
             clusters,
             bool(errors.rests_on_one_unit(gradients).any()),
             model.fits_in_batches and penalty is None,

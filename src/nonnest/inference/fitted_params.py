@@ -53,10 +53,8 @@ class FittedParams(Generic[Fitted]):
     ) -> None:
         self.model, self.surface, self.maximum, self.method = model, surface, maximum, method
         self.squares = surface if isinstance(surface, SumOfSquares) else None
-        self.weight_type = (
-            None if model.weights is None else getattr(model, "weight_type", "frequency")
-        )
-        self.cov_type = covariance.check_options(cov_type, cluster, self.weight_type)
+        self.cov_type = covariance.check_options(cov_type, cluster, self.model.weight_type)
+        self.is_robust = self.cov_type in covariance.SANDWICHES
         self.cluster_name = cluster if isinstance(cluster, str) else getattr(cluster, "name", None)
         self.clusters = None if cluster is None else self.cluster_codes(cluster)
         self.penalty_term = penalty
@@ -191,13 +189,15 @@ class FittedParams(Generic[Fitted]):
 
         With clusters, an estimate that rests on few of them needs a larger one.
         """
+        if not self.counts_units:
+            return wald.critical_value(alpha, self.df_tests)
         flat = gradients.reshape(-1, len(self.params)) @ self.surface.coefficient_jacobian()
         return wald.critical_value(alpha, self._degrees(flat).reshape(gradients.shape[:-1]))
 
     @property
     def is_weak(self) -> bool:
         """Whether a correlation is so loosely determined that profiles replace Wald's intervals."""
-        has_profile = self.status == "boundary" and self.cov_type not in covariance.SANDWICHES
+        has_profile = self.status == "boundary" and not self.is_robust
         return (self.converged or has_profile) and bool(self._loose)
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
@@ -239,15 +239,14 @@ class FittedParams(Generic[Fitted]):
     def profile_bounds(self, positions: Iterable[int], alpha: float) -> Floats:
         """The profile-likelihood intervals of the parameters at these positions."""
         critical, bounds = wald.critical_value(alpha, self.df_params), []
-        is_sandwich = self.cov_type in covariance.SANDWICHES
-        if is_sandwich:
+        if self.is_robust:
             self.require_maximum(f"A profile with {option('cov_type', self.cov_type)}")
         if self.status == "not_converged" or self.squares:
             self.require_maximum("A profile")
         peak = self._peak
         for position in positions:
             profile, ratio = peak.profile(position), 1.0
-            if is_sandwich:  # A misspecified likelihood ratio is chi-squared times this ratio.
+            if self.is_robust:  # A misspecified likelihood ratio is chi-squared times this ratio.
                 ratio = profile.variance(self.cov_theta) / profile.variance(peak.cov)
             bounds.append(profile.interval(critical[position] * ratio**0.5))
         return np.reshape(bounds, (-1, 2))
@@ -284,7 +283,7 @@ class FittedParams(Generic[Fitted]):
             ratio := (peak := self._peak).likelihood_ratio(matrix, values)
         ):
             title = "Likelihood-ratio test"
-            if self.cov_type in covariance.SANDWICHES and statistic > 0:
+            if self.is_robust and statistic > 0:
                 ratio *= statistic / wald.wald_statistic(gradients, gaps, peak.cov)
             statistic = ratio
         if df > 1 and self.counts_units:
@@ -319,7 +318,7 @@ class FittedParams(Generic[Fitted]):
     @property
     def counts_units(self) -> bool:
         """Whether an estimate's degrees of freedom follow from the units that bear on it."""
-        is_survey = self.cov_type == "robust" and self.weight_type == "sampling"
+        is_survey = self.cov_type == "robust" and self.model.weight_type == "sampling"
         return self.converged and (is_survey or self.cov_type in ("jackknife", "cluster"))
 
     def _degrees(self, gradients: Floats) -> Floats:
@@ -332,7 +331,7 @@ class FittedParams(Generic[Fitted]):
         return self.unit_errors(self.clusters)
 
     def _units(self, clusters: Integers | None) -> Units:
-        return Units((1, self.model.n_rows), clusters, self.model.weights, self.weight_type)
+        return Units((1, self.model.n_rows), clusters, self.model.weights, self.model.weight_type)
 
     def _exact_hessian(self) -> Floats:
         return self.squares.exact_hessian() if self.squares else self.hessian()

@@ -75,12 +75,18 @@ def _data_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
     if source is not None:
         yield "Formula", source.formula
     observations = f"{fit.nobs:,.12g}"
-    if fit.weight_type == "frequency":
+    if fit.model.weight_type == "frequency":
         observations += f" (frequency weights on {model.n_rows:,} rows)"
     elif model.weights is not None:
         worth = model.weights.sum() ** 2 / (model.weights @ model.weights)
-        total = f"{model.weight_total:,.6g}" if model.weight_total < 1e5 else f"{model.weight_total:,.0f}"
-        observations += f" (sampling weights that sum to {total}; as precise as {worth:,.0f} equal rows)"
+        total = (
+            f"{model.weight_total:,.6g}"
+            if model.weight_total < 1e5
+            else f"{model.weight_total:,.0f}"
+        )
+        observations += (
+            f" (sampling weights that sum to {total}; as precise as {worth:,.0f} equal rows)"
+        )
     yield "Observations", "; ".join([observations, *(source.dropped if source else ())])
 
 
@@ -103,7 +109,7 @@ def _outcome_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
     model, squares = fit.model, fit.squares
     if model.outcomes:
         repeats = model.weights
-        if repeats is not None and fit.weight_type == "sampling":
+        if repeats is not None and fit.model.weight_type == "sampling":
             repeats = np.sign(repeats)
         counts = np.bincount(model.y, repeats, len(model.outcomes.names))
         tallies = zip(model.outcomes.names, counts, strict=True)
