@@ -1,6 +1,7 @@
 """The value of one factor of a formula, such as `x`, `log(x)` or `C(g)`, and its columns."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -43,7 +44,7 @@ class Category(NamedTuple):
 def evaluate(
     factor: Factor, columns: Columns, context: Mapping[str, object], learnt: Learnt
 ) -> object:
-    """Run a factor's code. Whatever that raises becomes an error that quotes it."""
+    """A factor's value in the rows of `columns`. Its transforms keep their state in `learnt`."""
     if not syntax.is_code(factor):
         column = columns[factor.expr]
         return as_floats(column) if is_numeric(column) else column
@@ -55,12 +56,18 @@ def evaluate(
             column = as_floats(column)
         operands[name] = pd.Series(column, copy=False)
     scope = LayeredMapping(LayeredMapping(operands, name="data"), context)
+    with np.errstate(all="ignore"), _quoting(factor.expr):
+        return stateful_eval(factor.expr, scope, None, learnt, None)
+
+
+@contextmanager
+def _quoting(code: str) -> Iterator[None]:
+    """Turn whatever the user's code or its arguments raise into an error that quotes it."""
     try:
-        with np.errstate(all="ignore"):
-            return stateful_eval(factor.expr, scope, None, learnt, None)
+        yield
     except Exception as error:
         reason = str(error).partition("\n")[0]
-        raise InputError(f"Cannot evaluate {factor.expr!r}: {reason}") from error
+        raise InputError(f"Cannot evaluate {code!r}: {reason}") from error
 
 
 class NumberCoding:
@@ -72,6 +79,8 @@ class NumberCoding:
         self.code = code
         metadata = getattr(value, "__formulaic_metadata__", None)
         self.spans_intercept = bool(metadata and metadata.spans_intercept)
+        if metadata and metadata.kind is Factor.Kind.CATEGORICAL:
+            raise InputError(f"{code} gives a category: write it as C({code}), with any contrasts.")
         self._names = list(self._columns(value))
 
     def names(self, reduced: bool) -> list[str]:
@@ -104,18 +113,20 @@ class LevelCoding:
     def __init__(self, code: str, value: object) -> None:
         data, contrasts, levels, self.spans_intercept = _as_category(value)
         self.code = code
-        self.levels = distinct(as_column(data)) if levels is None else list(levels)
+        with _quoting(code):
+            self.levels = distinct(as_column(data)) if levels is None else list(levels)
+            if len({*self.levels}) < len(self.levels):
+                raise ValueError("a level is listed twice.")
+            contrasts = TreatmentContrasts if contrasts is None else contrasts
+            contrasts = contrasts() if isinstance(contrasts, type) else contrasts
+            is_ready = isinstance(contrasts, Contrasts)
+            self._contrasts: Contrasts = contrasts if is_ready else CustomContrasts(contrasts)
+        self.is_dummies = isinstance(contrasts, TreatmentContrasts)
         if len(self.levels) == 1:
             raise InputError(
                 f"The category {code!r} has a single level in the rows that use it: "
                 "remove it from the formula."
             )
-        contrasts = TreatmentContrasts if contrasts is None else contrasts
-        contrasts = contrasts() if isinstance(contrasts, type) else contrasts
-        self._contrasts = (
-            contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
-        )
-        self.is_dummies = isinstance(contrasts, TreatmentContrasts)
 
     def names(self, reduced: bool) -> list[str]:
         pattern = self._contrasts.get_factor_format(self.levels, reduced)
@@ -136,7 +147,8 @@ class LevelCoding:
     def cells(self, columns: list[np.ndarray], reduced: bool) -> list[Cells]:
         codes = np.asarray(columns[0], np.intp)
         if not self.is_dummies:
-            table = np.asarray(self._contrasts.get_coding_matrix(self.levels, reduced), float)
+            with _quoting(self.code):
+                table = np.asarray(self._contrasts.get_coding_matrix(self.levels, reduced), float)
             return [(place, column[codes]) for place, column in enumerate(table.T)]
         # A row of dummies has one cell to fill, however many levels there are.
         place_of = {level: place for place, level in enumerate(self._fields(reduced))}
@@ -144,10 +156,8 @@ class LevelCoding:
         return [(np.maximum(places, 0).take(codes), (places >= 0).take(codes))]
 
     def _fields(self, reduced: bool) -> Sequence[Hashable]:
-        try:
+        with _quoting(self.code):
             return self._contrasts.get_coding_column_names(self.levels, reduced)
-        except ValueError as error:
-            raise InputError(f"Cannot evaluate {self.code!r}: {error}") from error
 
 
 Coding: TypeAlias = NumberCoding | LevelCoding

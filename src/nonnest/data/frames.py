@@ -144,7 +144,7 @@ def check_text(name: str, column: Column | pd.Series, labels: pd.Index) -> None:
     numeral = np.array([_NUMERAL.fullmatch(str(level)[:60]) is not None for level in levels])
     if not numeral.any() or max(numeral.mean(), numeral[codes[codes >= 0]].mean()) < 0.5:
         return
-    numbers = pd.to_numeric(np.array(levels, object), errors="coerce")
+    numbers = pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce")
     if strays := list(compress(levels, pd.isna(numbers))):
         rows = rows_named(pd.Index(column).isin(strays), labels)
         raise InputError(
