@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from nonnest.data.arrays import as_decimals
+from nonnest.data.arrays import as_decimals, as_labels
 from nonnest.data.formula_rows import read
 from nonnest.errors import InputError
 
@@ -40,6 +40,19 @@ def test_long_identifiers_with_gaps_stay_apart(first):
         assert read("y ~ 1", data, None).column("id")[:3].tolist() == ids[:3]
         with pytest.raises(InputError, match=str(first + 3)):
             source.parts_for({"id": [first + 3]})
+
+
+def test_labels_given_as_arrays_stay_apart():
+    ids = [2**60, 2**60 + 1, None]
+    for given in (
+        ids,
+        pd.Series(ids, dtype="Int64"),
+        pl.Series(ids),
+        [2**63, 2**63 + 1, -1],
+        [1, "1"],
+    ):
+        assert len({*as_labels(given)[:2]}) == 2
+    assert as_labels(pd.Series([0.5, 1])).dtype == float
 
 
 def test_an_identifier_can_be_cut_up_and_also_be_a_quantity():

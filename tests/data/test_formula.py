@@ -9,6 +9,7 @@ import pytest
 from formulaic import Formula, model_matrix
 from numpy.testing import assert_allclose, assert_array_equal
 
+from nonnest.data.factors import evaluate
 from nonnest.data.formula import split
 from nonnest.data.formula_rows import read
 from nonnest.errors import InputError
@@ -254,3 +255,17 @@ def test_each_column_is_traced_to_its_term(data):
         ("poly(w, 2)", 6, False),
         ("C(k):h", 8, True),
     ]
+
+
+def test_the_first_new_rows_cost_no_more_for_many_levels(data, monkeypatch):
+    source = read("y ~ x + C(k) + C(np.round(w * 50))", data, None)
+    evaluated = []
+
+    def counting(factor, *arguments):
+        evaluated.append(factor.expr)
+        return evaluate(factor, *arguments)
+
+    monkeypatch.setattr("nonnest.data.equation_matrix.evaluate", counting)
+    source.parts_for(data)
+    assert evaluated.count("C(k)") == 1
+    assert evaluated.count("C(np.round(w * 50))") == 4  # All fitted rows, two alone, and the new.

@@ -72,6 +72,9 @@ def test_other_rows_have_the_values_of_new_rows_or_none(data, part):
 def test_a_needed_value_is_still_needed(data):
     data.loc[0, "x"] = data.loc[1, "z"] = data.loc[2, "z"] = data.loc[3, "wage"] = np.nan
     assert heckman("z", data).positions[:2].tolist() == [2, 4]
+    assert heckman("z", data).dropped == [
+        "3 incomplete rows dropped, 1 only for what their outcome needs"
+    ]
     assert heckman("z", data).frame.z.isna().sum() == 1
     assert read("s + wage ~ z | z", data, HECKMAN, needs={1: [1]}).positions[:2].tolist() == [0, 4]
     with pytest.raises(InputError, match=r"'log\(w\)' is infinite or undefined in row 5\."):

@@ -59,6 +59,14 @@ def test_arrays_may_hold_anything_there(data, junk):
         Selection(y, x, spoilt)
 
 
+def test_a_frame_of_regressors_may_have_nullable_gaps(data):
+    y, z = 1 * data.s + data.r, data[["w", "z"]]
+    holed = z.assign(z=z.z.astype("Float64").where(data.s))
+    assert_array_equal(
+        Selection(y, data.x, holed).fit().params, Selection(y, data.x, z).fit().params
+    )
+
+
 def test_collinearity_is_judged_in_the_selected_rows(data):
     with pytest.raises(InputError, match="collinear"):
         Selection.from_formula("s + r ~ x | w + v", data.assign(v=data.w.where(data.s, 5))).fit()

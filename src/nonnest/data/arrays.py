@@ -136,6 +136,14 @@ def as_codes(y: ArrayLike, n_outcomes: int, label: str = "y") -> Integers:
     return codes
 
 
+def as_labels(values: Any) -> np.ndarray:
+    """Identifiers as an array. A gap or a mix of types would make NumPy round or respell them."""
+    labels = np.asarray(values)
+    if labels.dtype.kind not in "fU" or labels.dtype == getattr(values, "dtype", object):
+        return labels
+    return np.array(values.to_list() if hasattr(values, "to_list") else values, object)
+
+
 def check_row_order(*given: Any, known: "pd.Index | None" = None) -> "pd.Index | None":
     """Arrays are matched by position, so pandas objects must not list their rows in two orders.
 
@@ -191,6 +199,8 @@ def _as_real(label: str, given: object) -> Floats:
         raise InputError(f"{label} has masked values. Drop those rows first.")
     try:
         values = np.asarray(given)
+        if values.dtype == object and hasattr(given, "isna"):  # pandas' NA is not a number
+            values = np.where(given.isna(), np.nan, values)
         if values.dtype.kind in "biufO":
             return np.require(values, np.float64, "A")
         problem = f"it holds {values.dtype}"

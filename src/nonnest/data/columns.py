@@ -86,7 +86,7 @@ def with_plain_type(column: Column) -> Column:
     dtype = {"b": np.bool_, "f": np.float64}.get(kind, np.int64)
     if column.dtype == object and _are_long_integers(column):
         return np.array([*map(int, column)], object)
-    if kind == "u" and len(column) and column.max() >= 2**63:
+    if kind == "u" and np.asarray(column).max(initial=0) >= 2**63:
         dtype = np.uint64
     return np.array(column, dtype, copy=None if _COPIES_ON_WRITE else True)
 

@@ -134,15 +134,18 @@ class FormulaRows:
     @property
     def dropped(self) -> list[str]:
         """A phrase for each reason why rows were left out."""
-        units = " and ".join(
-            f"{len(found):,} of {name}" for name, found in self.unvarying_units.items()
-        )
-        counts = {
-            "incomplete row{} dropped": self.n_incomplete,
-            "row{} dropped in units whose outcome never varies": self.n_unvarying,
-        }
-        phrases = [f"{n:,} {text.format('s' * (n > 1))}" for text, n in counts.items() if n]
-        return [*phrases[:-1], f"{phrases[-1]} ({units})"] if units else phrases
+        phrases = []
+        if self.n_incomplete:
+            phrases.append(f"{_rows(self.n_incomplete, 'incomplete row')} dropped")
+        if self._n_dropped_by_outcome:
+            phrases[0] += f", {self._n_dropped_by_outcome:,} only for what their outcome needs"
+        if self.n_unvarying:
+            units = (f"{len(found):,} of {name}" for name, found in self.unvarying_units.items())
+            phrases.append(
+                f"{_rows(self.n_unvarying, 'row')} dropped in units whose outcome never varies "
+                f"({' and '.join(units)})"
+            )
+        return phrases
 
     @property
     def uses(self) -> list[list[frozenset[str]] | None]:
@@ -220,10 +223,10 @@ class FormulaRows:
     ) -> tuple[Floats | None, Booleans, Booleans]:
         """Every row's weight, the rows that have all they need, and those of them with weight."""
         gaps = {name: pd.isna(column) for name, column in raw.items()}
-        for name in gaps:
-            if (rows := self._rows_using(name, needed)) is not None:
-                gaps[name] = gaps[name] & rows
+        by_outcome = {n: rows for n in gaps if (rows := self._rows_using(n, needed)) is not None}
+        gaps |= {name: gaps[name] & rows for name, rows in by_outcome.items()}
         gaps[self.response] = response.missing | gaps.get(self.response, False)
+        self._n_dropped_by_outcome = kept_rows.count_lacking_only(by_outcome, gaps)
         if weights is None:
             complete = kept_rows.complete_rows(gaps)
             return None, complete, complete
@@ -323,6 +326,10 @@ def read(formula: str, data: object, outcomes: LeftSide | None, **options: Any) 
     """Read the usable rows of `data`. The options are those of `FormulaRows`."""
     with PANDAS_LOCK:
         return FormulaRows(formula, data, outcomes, **options)
+
+
+def _rows(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count > 1)}"
 
 
 def _read_weights(weights: str | ArrayLike, table: Frame) -> Floats:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from pandas.api.types import is_hashable
 
 from nonnest._typing import Integers
+from nonnest.data.arrays import as_labels
 from nonnest.data.columns import EXACT_IN_FLOATS, Column, as_column, listing, rows_named
 from nonnest.errors import InputError, suggestion
 
@@ -101,9 +102,7 @@ class Frame:
         labels = self.index[kept]
         if len(labels) < len(self) and np.shape(values) == (len(labels),):
             return Frame(pd.DataFrame(index=labels)).kept_values(values, slice(None), label)
-        column = self.vector(values, label).iloc[kept]
-        # For the sake of a gap, pandas would turn integers into floats.
-        return (column.astype(object) if column.hasnans else column).to_numpy()
+        return as_labels(self.vector(values, label).iloc[kept])
 
     def _shares_labels(self, index: pd.Index) -> bool:
         """Whether `index` holds our rows' labels, in another order or among others."""

@@ -1,6 +1,6 @@
 """Which rows of a data frame a model keeps."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,13 @@ def complete_rows(gaps: dict[str, Booleans]) -> Booleans:
             f"{len(complete):,} rows."
         )
     return complete
+
+
+def count_lacking_only(names: Collection[str], gaps: dict[str, Booleans]) -> int:
+    """How many rows have a gap in one of these variables, and in no other."""
+    own = [gaps[name] for name in names if gaps[name].any()]
+    others = [rows for name, rows in gaps.items() if name not in names]
+    return int((np.any(own, axis=0) & ~np.any(others, axis=0)).sum()) if own else 0
 
 
 def has_uncounted_level(column: Column, counted: Booleans) -> Booleans:
