@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 MAX_PARAMS = 2000
 WEIGHT_TYPES = ("frequency", "sampling")
 MAX_MAGNITUDE = 1e100  # Sums of squares of anything larger could overflow.
+EXACT_IN_FLOATS = 2**53
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
 
 
@@ -139,9 +140,13 @@ def as_codes(y: ArrayLike, n_outcomes: int, label: str = "y") -> Integers:
 def as_labels(values: Any) -> np.ndarray:
     """Identifiers as an array. A gap or a mix of types would make NumPy round or respell them."""
     labels = np.asarray(values)
-    if labels.dtype.kind not in "fU" or labels.dtype == getattr(values, "dtype", object):
-        return labels
-    return np.array(values.to_list() if hasattr(values, "to_list") else values, object)
+    is_rounded = labels.dtype.kind == "f" and (np.abs(labels) >= np.float64(EXACT_IN_FLOATS)).any()
+    is_respelt = (
+        labels.dtype.kind == "U" and isinstance(values, list) and {*map(type, values)} != {str}
+    )
+    if is_rounded or is_respelt:
+        return np.array(values.to_list() if hasattr(values, "to_list") else values, object)
+    return labels
 
 
 def check_row_order(*given: Any, known: "pd.Index | None" = None) -> "pd.Index | None":

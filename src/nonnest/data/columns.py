@@ -10,7 +10,7 @@ from pandas.api.extensions import ExtensionArray
 from pandas.api.types import infer_dtype
 
 from nonnest._typing import Booleans, Floats, Integers
-from nonnest.data.arrays import as_decimals
+from nonnest.data.arrays import EXACT_IN_FLOATS, as_decimals
 from nonnest.errors import InputError
 
 Column: TypeAlias = np.ndarray | ExtensionArray
@@ -18,7 +18,6 @@ Columns: TypeAlias = Mapping[str, Column]
 
 # From pandas 3, a shallow copy of a frame is safe from later writes to the original.
 _COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
-EXACT_IN_FLOATS = 2**53
 _REAL = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
 

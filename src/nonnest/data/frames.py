@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from pandas.api.types import is_hashable
 
 from nonnest._typing import Integers
-from nonnest.data.arrays import as_labels
-from nonnest.data.columns import EXACT_IN_FLOATS, Column, as_column, listing, rows_named
+from nonnest.data.arrays import EXACT_IN_FLOATS, as_labels
+from nonnest.data.columns import Column, as_column, listing, rows_named
 from nonnest.errors import InputError, suggestion
 
 # Most pandas calls save and restore the process's warning filters. Two threads that do so at once
@@ -113,8 +113,9 @@ def to_pandas(data: object) -> pd.DataFrame:
     """Any frame that a formula can read, as a pandas frame."""
     if isinstance(data, pd.DataFrame):
         return data
-    table = Frame(data)
-    return pd.DataFrame({name: table[name] for name in table.names}).set_axis(table.index)
+    with PANDAS_LOCK:
+        table = Frame(data)
+        return pd.DataFrame({name: table[name] for name in table.names}).set_axis(table.index)
 
 
 def no_such_column(name: str, known: Iterable[object]) -> InputError:
