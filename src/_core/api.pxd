@@ -20,7 +20,8 @@ cdef void log_bvn_cdf_gradient(
 # The log-likelihood of the model with this `handle` at `params`, in the user's units; NaN if memory
 # runs out. All the other pointers may be NULL. `weights` (n_rows) replaces the model's own, and
 # `offsets` (n_equations, n_rows) is added to the linear indices. It fills `score` (n_params),
-# `hessian` (n_params, n_params) and the unweighted `llobs` (n_rows).
+# `hessian` (n_params, n_params) and the unweighted `llobs` (n_rows). Outside the parameter space
+# the log-likelihood is -inf, and its derivatives are NaN.
 cdef double loglike(
     const void* handle, const double* params, const double* weights, const double* offsets,
     double* score, double* hessian, double* llobs,

@@ -1,6 +1,6 @@
 """The C interface that api.pxd declares."""
 
-from libc.math cimport NAN
+from libc.math cimport INFINITY, NAN
 from libc.string cimport memcpy
 
 from nonnest._core cimport whitening
@@ -69,8 +69,18 @@ cdef double loglike(
     job.sums, job.offsets, job.row_values = sums, offsets, llobs
     if weights:
         job.weights = weights
-    whitening.to_theta(data, params, theta)
-    kernels.sweep(data, &job, space + own_rows)
+    cdef Py_ssize_t j
+    if whitening.to_theta(data, params, theta):
+        kernels.sweep(data, &job, space + own_rows)
+    else:
+        sums[0] = NAN
+        for j in range(data.n_rows if llobs else 0):
+            llobs[j] = NAN
+    # A traced function is NaN outside its own domain, as the log of a negative scale is.
+    for j in range(count_terms(n, order) if not sums[0] > -INFINITY else 0):
+        sums[j] = NAN if j else -INFINITY
+    for j in range(data.n_rows if llobs and sums[0] == -INFINITY else 0):
+        llobs[j] = llobs[j] if llobs[j] > -INFINITY else -INFINITY
     if hessian:
         unpack(n, sums + 1 + n, hessian)
     if order >= 1:

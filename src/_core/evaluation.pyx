@@ -6,7 +6,7 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, fabs
 
 from nonnest._core cimport api, whitening
-from nonnest._core.layout cimport CORRELATION, IDENTITY, INCREASING, POSITIVE, Data
+from nonnest._core.layout cimport CORRELATION, INCREASING, POSITIVE, Data
 from nonnest._core.likelihood cimport Likelihood
 
 from nonnest.errors import InputError
@@ -63,23 +63,22 @@ cdef cnp.ndarray as_output(given, tuple shape):
 
 cdef cnp.ndarray as_params(Likelihood likelihood, given, str name):
     cdef cnp.ndarray params = as_input(name, given, -INFINITY)
-    cdef const Data* data = &likelihood.data
-    cdef Py_ssize_t i, n = data.n_params
+    cdef Py_ssize_t n = likelihood.data.n_params
     if not 1 <= params.ndim <= 2 or params.shape[params.ndim - 1] != n:
         raise InputError(f"{name} needs {n} values a vector, but has shape {np.shape(params)}.")
-    cdef int j
-    for j in range(n):
-        for i in range(cnp.PyArray_SIZE(params) // n if data.transforms[j] != IDENTITY else 0):
-            if not fabs(whitening.index_of(data, values_of(params) + i * n, j)) < INFINITY:
-                raise InputError(f"Value {j + 1} of {name} must {RANGES[data.transforms[j]]}.")
     return params
 
 
 def check_params(Likelihood likelihood not None, params, str name="params"):
-    """One parameter vector, as a checked array."""
-    checked = as_params(likelihood, params, name)
-    if np.ndim(checked) != 1:
+    """One parameter vector inside the parameter space, as a checked array."""
+    cdef cnp.ndarray checked = as_params(likelihood, params, name)
+    cdef const Data* data = &likelihood.data
+    cdef int j
+    if checked.ndim != 1:
         raise InputError(f"{name} must be one vector here, not a batch.")
+    for j in range(data.n_params):
+        if not fabs(whitening.index_of(data, values_of(checked), j)) < INFINITY:
+            raise InputError(f"Value {j + 1} of {name} must {RANGES[data.transforms[j]]}.")
     return checked
 
 

@@ -66,6 +66,9 @@ cdef struct Data:
     double* factor  # A lower triangle L: the user's columns are the whitened ones times L'.
     const uint64_t* leaves
     const double* weights  # NULL for weights of one.
+    const double* centre  # What is added to theta to give the whitened coefficients, or NULL.
+    const double* responses  # Response r starts at responses[r * response_stride].
+    Py_ssize_t response_stride
 
 cdef struct Sweep:
     # One pass over the tiles first, first + stride, ... before `stop`. Pointers may be NULL.
@@ -78,6 +81,7 @@ cdef struct Sweep:
     double* sums  # The value, the gradient, then the Hessian's lower triangle.
     double* row_values
     double* row_scores  # (n_params, n_rows)
+    double* row_information  # (n_indices, n_rows): squared slope plus absolute curvature.
     bint outer  # Sum the outer products of the scores in place of the Hessian.
 
 ctypedef void (*Special)(int n, const double** inputs, double** outputs) noexcept nogil
@@ -130,7 +134,9 @@ cdef inline Py_ssize_t rows_for_tile(const Form* form, int order) noexcept nogil
 
 
 cdef inline Py_ssize_t rows_for_sweep(const Data* data, int order) noexcept nogil:
-    return rows_for_tile(data.form, order) + count_tiles(count_terms(data.n_params, order))
+    return rows_for_tile(data.form, order) + count_tiles(
+        count_terms(data.n_params, order) + data.n_params
+    )
 
 
 cdef inline Row* place_terms(Tile* tile, int n_indices, Row* space) noexcept nogil:

@@ -17,6 +17,8 @@ class Likelihood:
     n_chunks: int
     leaves: LeafSets
     weights: Floats
+    responses: Floats | None
+    has_heavy_tails: bool
     collinear: list[int]
     address: int
     def __init__(
@@ -34,6 +36,7 @@ class Likelihood:
         constants: Sequence[float],
         leaves: LeafSets,
         weights: Floats | None = None,
+        responses: Floats | None = None,
     ) -> Likelihood: ...
     def triangular_factor(self) -> Floats: ...
     def columns(self) -> Floats: ...

@@ -6,7 +6,7 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from nonnest._core cimport whitening
 from nonnest._core.dense cimport unpack
@@ -52,11 +52,14 @@ cdef class Likelihood:
         self.family, self.widths, self.constants = family, tuple(widths), tuple(constants)
         if len(widths) != size or len(constants) != size or min(widths, default=0) < 0:
             raise ValueError(f"This family needs {size} equations.")
-        self.starts, self.own_constants = np.zeros(size + 1, np.intc), np.empty(size + 1)
+        # Arrays are dear beside a small fit, so the transforms follow the starts in one, and the
+        # centre and units follow the factor.
+        self.starts = np.zeros(size + 2 + sum(widths), np.intc)
+        self.own_constants = np.empty(size + 1)
         for k in range(size):
             self.starts[k + 1], self.own_constants[k] = self.starts[k] + widths[k], constants[k]
         cdef int n_params = self.starts[size]
-        self.transforms = np.zeros(n_params + 1, np.intc)
+        cdef Transform* transforms = <Transform*> &self.starts[size + 1]
         for k in range(size):
             if family.form.transforms[k] == IDENTITY or widths[k] == 0:
                 continue
@@ -64,48 +67,59 @@ cdef class Likelihood:
                 raise ValueError("The equation of a constrained parameter is one column of ones.")
             if family.form.transforms[k] == INCREASING and not (k and widths[k - 1]):
                 raise ValueError("An increasing parameter needs one in the equation before it.")
-            self.transforms[self.starts[k]] = family.form.transforms[k]
+            transforms[self.starts[k]] = family.form.transforms[k]
         self.tiles = np.empty(count_tiles(n_rows) * n_params * TILE + LANES)
-        self.factor = np.zeros(triangle(n_params) + 1)
+        self.factor = np.zeros(triangle(n_params) + n_params + size + 1)
+        self.centre = &self.factor[triangle(n_params)]
+        self.units = self.centre + n_params
         self.is_collinear = np.zeros(n_params + 1, np.uint8)
         self.own_leaves = np.zeros(n_rows + 1, np.uint64)
         self.own_weights = np.zeros(n_rows + 1 if weighted else 1)
         self.data = Data(
-            &family.form, n_rows, n_params, &self.starts[0], &self.own_constants[0],
-            <Transform*> &self.transforms[0],
+            &family.form, n_rows, n_params, &self.starts[0], &self.own_constants[0], transforms,
             <Row*> (((<uintptr_t> &self.tiles[0] + 63) >> 6) << 6), &self.factor[0],
-            &self.own_leaves[0], NULL,
+            &self.own_leaves[0], NULL, NULL, NULL, n_rows + 1,
         )
+        if family.form.n_responses:
+            self.own_responses = np.zeros((family.form.n_responses, n_rows + 1))
+            self.data.responses = &self.own_responses[0, 0]
         if weighted:
             self.data.weights = &self.own_weights[0]
 
     @staticmethod
     def from_rows(Family family not None, matrices, constants, uint64_t[::1] leaves not None,
-                  const double[::1] weights=None):
-        """`matrices` has one (n, width) array for each index. `leaves` is kept, not copied."""
+                  const double[::1] weights=None, responses=None):
+        """The whitened rows, which Specification.bind describes and goes on to calibrate."""
         cdef Columns given = Columns(matrices)
         cdef Py_ssize_t n = leaves.shape[0]
         cdef Likelihood new = Likelihood(family, given.widths, constants, n, weights is not None)
         if (new.data.n_params and given.n_rows != n) or (weights is not None and len(weights) != n):
             raise ValueError("The matrices, leaves and weights differ in their number of rows.")
         family.check_leaves(leaves, n)
+        if family.form.n_responses or responses is not None:
+            if np.shape(responses) != (family.form.n_responses, n):
+                raise ValueError(f"The responses need the shape {family.form.n_responses, n}.")
+            np.asarray(new.own_responses)[:, :n] = responses
+        new.given = given
         new.own_leaves, new.data.leaves = leaves, &leaves[0]
         with nogil:
             if n and new.data.weights:
                 memcpy(&new.own_weights[0], &weights[0], n * sizeof(double))
-            new.gather(given, NULL, 0)
             new.prepare()
+        if not new.has_heavy_tails:
+            new.given = None
         return new
 
-    cdef void gather(self, Columns given, const Py_ssize_t* rows, Py_ssize_t first) noexcept nogil:
-        """Copy these `rows` into the tiles or, if that is NULL, the rows from `first` on."""
+    cdef void gather(self) noexcept nogil:
+        """Copy the given rows into the tiles."""
+        cdef const Py_ssize_t* rows = self.rows_given
         cdef Column column
         cdef double* out = <double*> self.data.columns
-        cdef Py_ssize_t number, row, i, j, n
+        cdef Py_ssize_t number, row, i, j, n, first = self.first_given
         for number in range(count_tiles(self.data.n_rows)):
             row, n = number * TILE, rows_in_tile(self.data.n_rows, number)
             for j in range(self.data.n_params):
-                column = given.columns[j]
+                column = self.given.columns[j]
                 if rows == NULL:
                     copy_padded(column.start + (first + row) * column.stride, column.stride, n, out)
                 else:
@@ -116,6 +130,7 @@ cdef class Likelihood:
                 out += TILE
 
     cdef int prepare(self) except -1 nogil:
+        """Take in the given rows, whose leaves, weights and responses are in place."""
         cdef double total = 0, least = INFINITY
         cdef uint64_t seen = 0
         cdef Py_ssize_t i, count = 0
@@ -130,21 +145,76 @@ cdef class Likelihood:
                 seen |= self.data.leaves[i]
         self.total_weight, self.seen_leaves = total, seen
         self.mean_weight, self.least_weight = (total / count, least) if count else (1.0, 1.0)
-        return whitening.whiten(&self.data, total if total > 0 else 1, &self.is_collinear[0])
+        for i in range(self.data.form.n_indices):
+            self.units[i] = 1
+        self.gather()
+        self.has_heavy_tails = self.whiten(NULL)
+        return 0
+
+    cdef int whiten(self, const double* shares) except -1 nogil:
+        """Whiten freshly gathered columns, to the units in force and with no centre."""
+        cdef double unit, total = self.total_weight if self.total_weight > 0 else 1
+        cdef int k, heavy = whitening.whiten(&self.data, total, shares, &self.is_collinear[0])
+        memset(self.centre, 0, self.data.n_params * sizeof(double))
+        self.data.centre = NULL
+        for k in range(self.data.form.n_indices):
+            unit, self.units[k] = self.units[k], 1
+            if unit != 1:
+                self.rescale(k, unit)
+        return heavy
+
+    cdef bint has_full_rank(self) noexcept nogil:
+        cdef int j
+        for j in range(self.data.n_params):
+            if self.is_collinear[j]:
+                return False
+        return True
+
+    cdef void rescale(self, int k, double unit) noexcept nogil:
+        """Make a step in theta move index k `unit` times as far. Theta = 0 stays where it is."""
+        cdef Py_ssize_t number, i, j
+        self.units[k] *= unit
+        for j in range(self.starts[k], self.starts[k + 1]):
+            self.centre[j] /= unit
+            for i in range(self.starts[k], j + 1):
+                self.factor[triangle(j) + i] /= unit
+            for number in range(count_tiles(self.data.n_rows)):
+                for i in range(padded(rows_in_tile(self.data.n_rows, number))):
+                    self.data.columns[number * self.data.n_params + j][i] *= unit
+
+    cdef void project_constant(
+        self, int k, double constant, const double* shares, double* theta
+    ) noexcept nogil:
+        """Fill equation k's part of the step that comes nearest to adding a constant to it."""
+        cdef double total, weight, size = self.total_weight * self.units[k] * self.units[k]
+        cdef size_t i, j, n = self.data.n_rows
+        for j in range(self.starts[k], self.starts[k + 1]):
+            total = 0
+            for i in range(n):
+                weight = self.data.weights[i] if self.data.weights else 1
+                weight *= shares[k * n + i] if self.has_heavy_tails else 1
+                total += weight * self.data.columns[i // TILE * self.data.n_params + j][i % TILE]
+            theta[j] = constant * total / size
 
     def __reduce__(self):
         shape = (self.family, self.widths, self.constants, self.n_rows, self.data.weights != NULL)
-        kept = [self.own_leaves, self.own_weights, self.factor, self.is_collinear]
         counts = self.total_weight, self.mean_weight, self.least_weight, self.seen_leaves
-        return Likelihood, shape, (self.columns(), counts, *map(np.asarray, kept))
+        flags = self.has_heavy_tails, self.data.centre != NULL
+        return Likelihood, shape, (self.columns(), counts, flags, *self._arrays())
 
     def __setstate__(self, state):
-        columns, counts, *values = state
+        columns, counts, (self.has_heavy_tails, is_centred), *values = state
         self.total_weight, self.mean_weight, self.least_weight, self.seen_leaves = counts
+        self.data.centre = self.centre if is_centred else NULL
+        for mine, value in zip(self._arrays(), values):
+            mine[: len(value)] = value
+        self.given = Columns([columns.reshape(self.n_params, self.n_rows).T])
+        self.gather()
+        self.given = None
+
+    def _arrays(self):
         kept = [self.own_leaves, self.own_weights, self.factor, self.is_collinear]
-        for mine, value in zip(kept, values):
-            np.asarray(mine)[: len(value)] = value
-        self.gather(Columns([columns.reshape(self.n_params, self.n_rows).T]), NULL, 0)
+        return map(np.asarray, kept + ([self.own_responses] if self.data.responses else []))
 
     @property
     def n_rows(self):
@@ -167,6 +237,11 @@ cdef class Likelihood:
         if self.data.weights == NULL:
             return np.ones(self.data.n_rows)
         return read_only(self.own_weights[: self.data.n_rows])
+
+    @property
+    def responses(self):
+        """The observed numbers, (n_responses, n_rows), or None for a choice model."""
+        return read_only(self.own_responses[:, : self.data.n_rows]) if self.data.responses else None
 
     @property
     def collinear(self):
@@ -253,15 +328,18 @@ cdef class Likelihood:
         """The linear indices, (n_indices, n_rows)."""
         result = np.empty((self.family.form.n_indices, self.data.n_rows))
         cdef double[:, ::1] out = result
-        cdef const double* coefficients = self.checked(theta)
+        cdef const double* given = self.checked(theta)
+        cdef double[::1] centred = np.empty(self.data.n_params + 1)
         cdef Py_ssize_t number, k, start
+        for k in range(self.data.n_params):
+            centred[k] = given[k] + self.centre[k]
         for number in range(count_tiles(self.data.n_rows)):
             for k in range(out.shape[0]):
                 start = self.starts[k]
                 kernels.combine(
                     rows_in_tile(self.data.n_rows, number),
                     self.data.columns + number * self.data.n_params + start,
-                    self.starts[k + 1] - start, coefficients + start, self.own_constants[k],
+                    self.starts[k + 1] - start, &centred[start], self.own_constants[k],
                     &out[k, number * TILE],
                 )
         return result

@@ -1,10 +1,11 @@
-from nonnest._core.layout cimport Row, Transform
+from nonnest._core.layout cimport Row, Transform, count_tiles
 from nonnest._core.likelihood cimport Likelihood
 
 cdef enum Ending:
     SETTLED  # Newton's steps have become negligible.
     LEVEL  # The gains ran out, but not the steps.
     AT_BOUNDARY
+    SPIKE  # A density is rising without limit, as its scale collapses onto some rows.
     EXHAUSTED  # Still rising at the last iteration, or not finite at the start.
     REDUNDANT  # Close to the best point known, or too far below it to catch up.
 
@@ -16,7 +17,11 @@ cdef struct Point:
 cdef class Newton:
     cdef Likelihood likelihood
     cdef object term
-    cdef bint sweeps, uses_term, unbounded
+    cdef bint sweeps, uses_term, unbounded, is_density
+    cdef bint is_current  # `here` has been evaluated, so the next climb need not do it.
+    cdef bint is_drifting  # The last climb kept up its steps, `drift`, while its gains died away.
+    cdef double enough  # An expected gain below which to stop.
+    cdef const double* weights  # In place of the likelihood's own, unless NULL.
     cdef int n
     cdef Py_ssize_t stride
     cdef readonly Py_ssize_t iterations, evaluations
@@ -27,6 +32,7 @@ cdef class Newton:
     cdef double* root
     cdef double* step
     cdef double* spare
+    cdef double* drift
     cdef unsigned char* held
     cdef const Point* known
     cdef bint known_is_peak
@@ -34,6 +40,10 @@ cdef class Newton:
     cdef Row* memory
 
     cdef Transform transform(self, int j) noexcept nogil
+    cdef double index(self, int j) noexcept nogil
+    cdef double rounding(self) noexcept nogil
+    cdef double no_gain(self) noexcept nogil
+    cdef double gain(self, double expected) noexcept nogil
     cdef double unit(self) noexcept nogil
     cdef double lightest(self) noexcept nogil
     cdef double row_count(self) noexcept nogil
@@ -44,3 +54,10 @@ cdef class Newton:
     cdef double solve_step(self) noexcept nogil
     cdef bint has_rejoined(self) noexcept nogil
     cdef int climb(self, double tolerance, int most_iterations) except -1 nogil
+
+
+cdef inline Py_ssize_t pilot_stride(Py_ssize_t n_rows) noexcept nogil:
+    """The step between tiles that leaves about 128, which is enough for starting values."""
+    # An odd stride does not fall into step with a panel's period.
+    cdef Py_ssize_t stride = count_tiles(n_rows) // 128
+    return stride | 1 if stride >= 4 else 1

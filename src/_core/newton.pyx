@@ -30,16 +30,18 @@ cdef class Newton:
         self.n = n_params if likelihood is None else likelihood.data.n_params
         self.stride, self.unbounded = 1, unbounded
         if likelihood is not None:
+            self.is_density = likelihood.data.form.n_responses > 0
             self.space = require_rows(rows_for_sweep(&likelihood.data, 2))
         cdef Py_ssize_t n = self.n, size = n + count_terms(n, 2)
-        self.memory = require_rows(count_tiles(2 * size + 2 * triangle(n) + 3 * n))
+        self.memory = require_rows(count_tiles(2 * size + 2 * triangle(n) + 4 * n))
         cdef double* memory = <double*> self.memory
         self.here, self.trial = Point(memory, memory + n), Point(memory + size, memory + size + n)
         self.information = memory + 2 * size
         self.root = self.information + triangle(n)
         self.step = self.root + triangle(n)
         self.spare = self.step + n
-        self.held = <unsigned char*> (self.spare + n)
+        self.drift = self.spare + n
+        self.held = <unsigned char*> (self.drift + n)
         memset(self.held, 0, n)
 
     def __dealloc__(self):
@@ -48,6 +50,20 @@ cdef class Newton:
 
     cdef Transform transform(self, int j) noexcept nogil:
         return IDENTITY if self.likelihood is None else self.likelihood.data.transforms[j]
+
+    cdef double index(self, int j) noexcept nogil:
+        """A constrained parameter's index at `here`. That of a scale counts from its start."""
+        return self.here.theta[j] + (
+            self.likelihood.centre[j] if self.transform(j) == CORRELATION else 0
+        )
+
+    cdef double rounding(self) noexcept nogil:
+        """The error in a density's indices, in their units. A large offset in y makes it matter."""
+        cdef double largest = 0
+        cdef int j
+        for j in range(self.n if self.is_density else 0):
+            largest = max(largest, fabs(self.likelihood.centre[j] + self.here.theta[j]))
+        return 2.2e-16 * largest
 
     cdef double unit(self) noexcept nogil:
         """Sums are held in units of this, so that the weights' common scale changes nothing."""
@@ -61,7 +77,9 @@ cdef class Newton:
 
     cdef double row_count(self) noexcept nogil:
         """Times a step's squared length, this is the sum of squared changes in the indices."""
-        return 1 if self.likelihood is None else self.likelihood.total_weight / self.unit()
+        if self.likelihood is None:
+            return 1
+        return self.likelihood.total_weight / (self.unit() * self.stride)
 
     cdef int evaluate(self, Point* point, int order) except -1 nogil:
         """Fill the point's sums. Its value is -inf unless they are all finite."""
@@ -72,6 +90,8 @@ cdef class Newton:
         if self.sweeps:
             job = whole_sweep(&self.likelihood.data, point.theta, order)
             job.sums, job.stride = point.sums, self.stride
+            if self.weights:
+                job.weights = self.weights
             kernels.sweep(&self.likelihood.data, &job, self.space)
         else:
             memset(point.sums, 0, count * sizeof(double))
@@ -149,27 +169,51 @@ cdef class Newton:
             hessian += j + 1
         return there < 0.1 and dot(self.n, gap, gap) < 0.02
 
+    cdef double no_gain(self) noexcept nogil:
+        """A dispersion on its way to zero is soon lost in rounding, so a density stops earlier."""
+        return 1e-5 * sqrt(self.row_count()) * self.lightest() if self.is_density else NO_GAIN
+
+    cdef double gain(self, double expected) noexcept nogil:
+        """The rise from `here` to `trial`, with the benefit of the doubt about rounding."""
+        cdef double rise = self.trial.sums[0] - self.here.sums[0]
+        if self.is_density and expected < 0.01 and fabs(rise) < 0.1:
+            # Large counts leave a log-density few digits. Its slopes keep more.
+            rise = 0.5 * dot(self.n, self.step, self.here.sums + 1)
+            rise += 0.5 * dot(self.n, self.step, self.trial.sums + 1)
+        return rise + (1e-9 if self.unbounded else 1e-11) + 1e-14 * fabs(self.here.sums[0])
+
     cdef int climb(self, double tolerance, int most_iterations) except -1 nogil:
         """Ascend from `here`, which is left at the best point found. Returns an Ending.
 
         It has settled when Newton's step changes the indices by a sum of squares below
         `tolerance`. A small gradient would not do: that also happens on the way to infinity.
         """
-        cdef int j, iteration, n = self.n, idle = 0
+        cdef int j, iteration, n = self.n, idle = 0, steady = 0
         cdef double radius = 2 + 0.5 * sqrt(dot(n, self.here.theta, self.here.theta))
-        cdef double scale, shift, length, size, expected, gain, noise
-        self.last_shift = 1e-2
-        self.evaluate(&self.here, 2)
+        cdef double scale, shift, length, size, expected, gain, last_length = 0, last_expected = 0
+        cdef double rows = self.row_count(), no_gain = self.no_gain(), most_curvature = INFINITY
+        cdef double rounding = self.rounding() * self.rounding()
+        if self.is_density:
+            most_curvature = rows * min(1e12, 1e-6 / rounding)
+            tolerance = max(tolerance, 16 * n * rows * rounding)
+        self.last_shift, self.is_drifting = 1e-2, False
+        if not self.is_current:
+            self.evaluate(&self.here, 2)
+        self.is_current = False
         if self.here.sums[0] == -INFINITY:
             return EXHAUSTED
         cdef double earlier = self.here.sums[0], last_size = 0
         for iteration in range(1, most_iterations + 1):
             scale = self.fill_information()
+            if scale > most_curvature:
+                return SPIKE
             shift = self.propose(radius, scale)
             length = sqrt(dot(n, self.step, self.step))
-            size = self.row_count() * length * length
+            size = rows * length * length
             expected = 0.5 * (dot(n, self.step, self.here.sums + 1) + shift * length * length)
-            idle = idle + 1 if not expected > NO_GAIN else 0
+            if self.is_density:
+                size = max(size, expected)
+            idle = idle + 1 if not expected > no_gain else 0
             self.iterations += 1
 
             if idle > 3:
@@ -182,7 +226,7 @@ cdef class Newton:
                 self.variance = largest_variance(n, self.root, self.spare)
                 self.condition = self.variance * scale
                 return SETTLED
-            if idle > 4:
+            if idle > 4 or expected < self.enough:
                 return LEVEL
             if self.known != NULL and shift == 0 and self.known_is_peak and self.has_rejoined():
                 return REDUNDANT
@@ -194,17 +238,23 @@ cdef class Newton:
             for j in range(n):
                 self.trial.theta[j] = self.here.theta[j] + self.step[j]
             self.evaluate(&self.trial, 2)
-            noise = (1e-9 if self.unbounded else 1e-11) + 1e-14 * fabs(self.here.sums[0])
-            gain = self.trial.sums[0] - self.here.sums[0] + noise
+            gain = self.gain(expected)
             last_size = size if gain > 0 and shift == 0 else 0
             if gain > 0:
                 self.here, self.trial = self.trial, self.here
+                steady += 1
+                if not (length > 0.75 * last_length and 0.03 < expected / last_expected < 0.95):
+                    steady = 0
+                last_length, last_expected = length, expected
+                if steady >= 3 and expected < max(1e-5, no_gain):
+                    self.is_drifting = True
+                    memcpy(self.drift, self.step, n * sizeof(double))
             if not gain > 0.25 * expected:
                 radius = (0.5 if gain > 0 else 0.25) * length
             elif gain > 0.75 * expected:
                 radius = max(radius, 2 * length)
             for j in range(n):
-                if is_at_limit(self.transform(j), self.here.theta[j]):
+                if is_at_limit(self.transform(j), self.index(j)):
                     return AT_BOUNDARY
         return EXHAUSTED
 

@@ -11,7 +11,9 @@ class Batch:
         leaves: LeafSets,
         rows: Integers | None,
         weights: Floats | None,
+        responses: Floats | None,
     ) -> None: ...
+    def evaluate_at(self, params: Floats, leaves: LeafSets) -> tuple[Floats, Floats, Floats]: ...
     def run(
         self, start: Floats, explore: bool, leaf_views: list[LeafSets], derivatives: bool
     ) -> tuple[Floats, Integers, list[tuple[Floats, Floats | None, Floats | None]]]: ...

@@ -1,5 +1,6 @@
 from nonnest._core.layout cimport Row
-from nonnest._core.newton cimport Newton, Point
+from nonnest._core.newton cimport Point
+from nonnest._core.pilot cimport Pilot
 
 # In the order of nonnest.estimation.specification.STATUSES.
 cdef enum Status:
@@ -10,11 +11,12 @@ cdef enum Status:
     NOT_CONVERGED
 
 
-cdef class Search(Newton):
+cdef class Search(Pilot):
     cdef const int[::1] stages
     cdef const double[:, ::1] scatter
     cdef double tolerance, best_variance
-    cdef bint penalised
+    cdef bint penalised, is_game
+    cdef readonly bint is_spike
     cdef Point best
     cdef readonly int status
     cdef double* origin
@@ -22,6 +24,7 @@ cdef class Search(Newton):
     cdef double* best_heading
     cdef Row* own_memory
 
+    cdef int retreat(self) except -1 nogil
     cdef int find_start(self) except -1 nogil
     cdef void find_heading(self) noexcept nogil
     cdef double value_along(self, double distance) except? 1 nogil
@@ -29,6 +32,9 @@ cdef class Search(Newton):
     cdef bint is_isolated(self) noexcept nogil
     cdef bint heads_for_limit(self, int j) noexcept nogil
     cdef bint runs_off(self) except -1 nogil
+    cdef bint has_certain_rows(self) noexcept nogil
+    cdef int count_one_way(self) noexcept nogil
+    cdef bint diverges(self) except -1 nogil
     cdef int diagnose(self, int ending) except -1 nogil
     cdef int attempt(self, bint first) except -1 nogil
     cdef int starts_wanted(self) noexcept nogil

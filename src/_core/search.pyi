@@ -4,11 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nonnest._core.likelihood import Likelihood
-from nonnest._core.newton import Newton
+from nonnest._core.pilot import Pilot
 from nonnest._typing import Floats
 
-class Search(Newton):
+class Search(Pilot):
     status: int
+    is_spike: bool
     theta: Floats
     value: float
     hessian: Floats
@@ -22,6 +23,8 @@ class Search(Newton):
         *,
         rough: bool = False,
         penalised: bool = False,
+        is_game: bool = False,
+        declared: Floats | None = None,
         sweeps: bool = True,
         unbounded: bool = False,
         n_params: int = 0,

@@ -8,15 +8,15 @@ from libc.string cimport memcpy, memset
 from nonnest._core.dense cimport cholesky, dot, largest_variance, solve, unpack
 from nonnest._core.layout cimport *
 from nonnest._core.likelihood cimport whole_sweep
-from nonnest._core.newton cimport AT_BOUNDARY, LEVEL, REDUNDANT, SETTLED, Newton, Point
-from nonnest._core.space cimport free_rows, require_rows
+from nonnest._core.newton cimport AT_BOUNDARY, LEVEL, REDUNDANT, SETTLED, SPIKE, Point, pilot_stride
+from nonnest._core.pilot cimport Pilot
+from nonnest._core.space cimport allocate_rows, free_rows, require_rows
 from nonnest._core.transforms cimport has_limit, is_at_limit
 
 cdef const Kernels* kernels = active_kernels()
 
 cdef enum:
     MOST_ITERATIONS = 300
-    PILOT_TILES = 128  # Starting values for many more rows than this come from a sample.
 
 cdef double SAME_HEIGHT = 1e-6
 cdef double SUSPECT = 100, SINGULAR = 1e13  # Condition numbers; only rounding makes the second.
@@ -24,19 +24,21 @@ cdef double TRUSTED_VARIANCE = 0.1  # The largest among theta's that needs no fu
 cdef double MOST_WORK = 2e8  # Rows evaluated, after which no further start is begun.
 
 
-cdef class Search(Newton):
+cdef class Search(Pilot):
     """Keeps the best of several ascents.
 
     `stages` orders the parameters for the starting values. The rows of `scatter` are further
     starts, in which NaN stands for the starting value. `rough` stops about one evaluation sooner:
     the estimates are as good, to 1e-4 of a standard error, but the Hessian is from the step before.
+    In a game, payoffs that drift while they offset each other are not identified, and any that run
+    off are separation.
     """
 
     def __cinit__(self, likelihood=None, term=None, const int[::1] stages=None,
                   const double[:, ::1] scatter=None, *, bint rough=False,
-                  bint penalised=False, **kwargs):
+                  bint penalised=False, bint is_game=False, **kwargs):
         cdef Py_ssize_t n = self.n
-        self.penalised = penalised
+        self.penalised, self.is_game = penalised, is_game
         self.stages = np.zeros(n, np.intc) if stages is None else stages
         self.scatter = np.empty((0, n)) if scatter is None else scatter
         if self.stages.shape[0] != n or self.scatter.shape[1] != n:
@@ -51,6 +53,19 @@ cdef class Search(Newton):
 
     def __dealloc__(self):
         free_rows(self.own_memory)
+
+    cdef int retreat(self) except -1 nogil:
+        """Move `here` toward zero coefficients while the objective gains: the centre may be far."""
+        cdef int j
+        self.evaluate(&self.here, 0)
+        for _ in range(60):
+            for j in range(self.n):
+                self.trial.theta[j] = 0.5 * (self.here.theta[j] - self.likelihood.centre[j])
+            self.evaluate(&self.trial, 0)
+            if self.trial.sums[0] < self.here.sums[0]:
+                break
+            self.here, self.trial = self.trial, self.here
+        return 0
 
     cdef int find_start(self) except -1 nogil:
         """Set `here` and `origin` by fitting each stage in turn, with the later ones at zero.
@@ -70,6 +85,8 @@ cdef class Search(Newton):
             self.climb(0.01 * self.row_count(), 4)
         self.sweeps, self.uses_term = sweeps, uses_term
         memset(self.held, 0, self.n)
+        if self.penalised and self.likelihood.has_heavy_tails and not self.is_density:
+            self.retreat()
         memcpy(self.origin, self.here.theta, self.n * sizeof(double))
         return 0
 
@@ -78,6 +95,8 @@ cdef class Search(Newton):
         cdef double scale = self.fill_information(), flat = 1e-8 * self.row_count()
         cdef int j
         memcpy(self.heading, self.here.theta, self.n * sizeof(double))
+        for j in range(self.n if self.likelihood is not None and not self.is_density else 0):
+            self.heading[j] += self.likelihood.centre[j]
         if not cholesky(self.n, self.information, flat, self.root):
             flat = self.least_shift(scale)
         for _ in range(3):
@@ -122,7 +141,7 @@ cdef class Search(Newton):
 
     cdef bint heads_for_limit(self, int j) noexcept nogil:
         """Whether a constrained parameter has gone far, along a surface that is level that way."""
-        cdef double index = self.here.theta[j]
+        cdef double index = self.index(j)
         return has_limit(self.transform(j), index) and (
             is_at_limit(self.transform(j), index)
             or (fabs(self.heading[j]) > 0.2 and fabs(index) > 1.5)
@@ -140,48 +159,113 @@ cdef class Search(Newton):
             and self.value_along(-30) < -SAME_HEIGHT
         )
 
-    cdef int diagnose(self, int ending) except -1 nogil:
-        """The Status of an ascent. It leaves `heading` pointing where theta runs off to."""
-        cdef int j, limited = -1
-        if ending == SETTLED:
-            return CONVERGED
-        if self.here.sums[0] == -INFINITY:
-            return NOT_CONVERGED
-        if ending == AT_BOUNDARY:
-            memset(self.heading, 0, self.n * sizeof(double))
-        else:
-            self.find_heading()
-        for j in range(self.n):
-            if self.heads_for_limit(j):
-                limited = j
-        if ending == LEVEL:
+    cdef bint has_certain_rows(self) noexcept nogil:
+        """Whether some row's outcome is predicted with certainty."""
+        cdef const Data* data = &self.likelihood.data
+        cdef Sweep job = whole_sweep(data, self.here.theta, 0)
+        cdef Row* space = allocate_rows(count_tiles(data.n_rows))
+        cdef bint found = space == NULL
+        cdef Py_ssize_t i
+        job.row_values = <double*> space
+        kernels.sweep(data, &job, self.space)
+        for i in range(0 if found else data.n_rows):
+            found |= job.row_values[i] > -1e-7 and (data.weights == NULL or data.weights[i] > 0)
+        free_rows(space)
+        return found
+
+    cdef int count_one_way(self) noexcept nogil:
+        """How many indices the heading moves much, if each goes one way in all rows; else 0."""
+        cdef const Data* data = &self.likelihood.data
+        cdef double whole = dot(self.n, self.heading, self.heading), low, high
+        cdef Py_ssize_t number, i
+        cdef int k, n, start, width, count = 0
+        cdef Row change
+        cdef Row* columns
+        for k in range(data.form.n_indices):
+            start, width = data.starts[k], data.starts[k + 1] - data.starts[k]
+            if dot(width, self.heading + start, self.heading + start) <= 0.01 * whole:
+                continue
+            low, high = INFINITY, -INFINITY
+            for number in range(count_tiles(data.n_rows)):
+                n = rows_in_tile(data.n_rows, number)
+                columns = data.columns + number * self.n + start
+                kernels.combine(n, columns, width, self.heading + start, 0, change)
+                for i in range(n):
+                    low, high = min(low, change[i]), max(high, change[i])
+            if not (low > 1e-3 * high > 0 or high < 1e-3 * low < 0):
+                return 0
+            count += 1
+        return count
+
+    cdef bint diverges(self) except -1 nogil:
+        """Whether a climb whose gains ran out was going to infinity. If so, `heading` says how."""
+        cdef int j
+        if not self.is_density:  # Far out, a density may be all rounding error.
             if self.runs_off():
-                return SEPARATION
+                return True
             # Heavy tails blur the projection. Newton's steps then show the way: it took dozens.
             for j in range(self.n):
                 self.heading[j] = 40 * self.step[j]
             if self.runs_off():
+                return True
+        if self.likelihood is None:
+            return False
+        if self.likelihood.data.form.kind == BINARY:
+            return not self.penalised  # With columns of full rank, it can fail in no other way.
+        if self.is_game or self.likelihood.data.form.kind != TAPE or not self.is_drifting:
+            return False
+        for j in range(self.n):
+            self.heading[j] = 20 * self.drift[j]
+        return True
+
+    cdef int diagnose(self, int ending) except -1 nogil:
+        """The Status of an ascent. It leaves `heading` pointing where theta runs off to."""
+        cdef int j, count, limited = -1
+        if ending == SETTLED:
+            return CONVERGED
+        if self.here.sums[0] == -INFINITY:
+            return NOT_CONVERGED
+        if ending == SPIKE or ending == AT_BOUNDARY:
+            memset(self.heading, 0, self.n * sizeof(double))
+        else:
+            self.find_heading()
+        if ending == SPIKE:
+            return BOUNDARY
+        for j in range(self.n):
+            if self.heads_for_limit(j):
+                limited = j
+        if ending == LEVEL and self.diverges():
+            if self.is_game or self.likelihood is None or self.likelihood.data.form.kind != TAPE:
                 return SEPARATION
+            # A dispersion or a share that vanishes in every row separates nothing.
+            count = self.count_one_way()
+            if count == 0 or (count > 1 and not self.is_density and self.has_certain_rows()):
+                return SEPARATION
+            if limited < 0:
+                return BOUNDARY
         if limited >= 0:
             for j in range(self.n):
-                self.heading[j] = self.here.theta[j] if j == limited else 0
+                self.heading[j] = self.index(j) if j == limited else 0
             return BOUNDARY
         return NOT_IDENTIFIED if ending == LEVEL else NOT_CONVERGED
 
     cdef int attempt(self, bint first) except -1 nogil:
         """Climb from `here`, and keep the result if it is the first or the best."""
-        self.known = NULL if first or self.unbounded else &self.best
+        self.known = NULL if first or self.unbounded or self.is_spike else &self.best
         self.known_is_peak = self.status == CONVERGED
         cdef int ending = self.climb(min(self.tolerance, 1e-4 * self.lightest()), MOST_ITERATIONS)
         self.known = NULL
         if ending == SETTLED and not self.is_isolated():
             ending = LEVEL
-        cdef double lead = self.here.sums[0] - self.best.sums[0], needed = SAME_HEIGHT
+        cdef double lead = self.here.sums[0] - self.best.sums[0]
+        cdef double needed = max(SAME_HEIGHT, self.no_gain())
         if ending == SETTLED and self.status != CONVERGED:
             # A peak wins a tie, and is the only estimate that an unbounded objective has.
-            needed = -INFINITY if self.unbounded else -1e-9
+            needed = -INFINITY if self.unbounded or self.is_spike else -1e-9
+        if ending == SPIKE and self.status == CONVERGED:
+            needed = INFINITY
         if first or (ending != REDUNDANT and lead > needed):
-            self.best_variance = self.variance
+            self.best_variance, self.is_spike = self.variance, ending == SPIKE
             self.status = self.diagnose(ending)
             memcpy(self.best.theta, self.here.theta, self.n * sizeof(double))
             memcpy(self.best.sums, self.here.sums, count_terms(self.n, 2) * sizeof(double))
@@ -272,9 +356,3 @@ cdef class Search(Newton):
     def direction(self):
         """Where theta runs off to, under separation or toward a boundary."""
         return self.vector(self.best_heading)
-
-
-cdef inline Py_ssize_t pilot_stride(Py_ssize_t n_rows) noexcept nogil:
-    # An odd stride does not fall into step with a panel's period.
-    cdef Py_ssize_t stride = count_tiles(n_rows) // PILOT_TILES
-    return stride | 1 if stride >= 4 else 1

@@ -1,7 +1,10 @@
 from nonnest._core.layout cimport Data
 
 
-cdef int whiten(Data* data, double total_weight, unsigned char* collinear) except -1 nogil
+cdef int whiten(
+    Data* data, double total_weight, const double* shares, unsigned char* collinear
+) except -1 nogil
+cdef void from_coefficients(const Data* data, const double* given, double* theta) noexcept nogil
 cdef bint to_theta(const Data* data, const double* params, double* theta) noexcept nogil
 cdef double index_of(const Data* data, const double* params, int j) noexcept nogil
 cdef void to_coefficients(const Data* data, const double* theta, double* out) noexcept nogil

@@ -1,15 +1,17 @@
 """The internal coordinates, theta, in which a fit does not depend on units or origins.
 
 Each equation's columns are made orthonormal over the weighted rows. The indices' coefficients are
-linear in theta, and the user's parameters are those coefficients after each one's Transform.
+linear in theta plus a centre, which pilot.pyx may set. The user's parameters are those
+coefficients after each one's Transform.
 """
 
-from libc.math cimport isfinite, sqrt
+from libc.math cimport fabs, isfinite, sqrt
 from libc.string cimport memcpy, memset
 
 from nonnest._core.dense cimport dot, eliminate_row
 from nonnest._core.layout cimport *
 from nonnest._core.space cimport free_rows, require_rows
+from nonnest._core.tails cimport may_have_outliers
 from nonnest._core.transforms cimport bend, slope, to_index, to_value
 
 cdef const Kernels* kernels = active_kernels()
@@ -19,7 +21,7 @@ cdef double COLLINEAR = 1e-11
 
 
 cdef void find_gram(
-    const Data* data, int start, int width, double total_weight, double* gram
+    const Data* data, int start, int width, double total_weight, const double* shares, double* gram
 ) noexcept nogil:
     cdef Row weights
     cdef double one = 1
@@ -30,8 +32,10 @@ cdef void find_gram(
         n = rows_in_tile(data.n_rows, number)
         if data.weights:
             copy_padded(<const char*> (data.weights + number * TILE), sizeof(double), n, weights)
-        elif number == 0:
+        elif number == 0 or shares:
             copy_padded(<const char*> &one, 0, n, weights)
+        for j in range(n if shares else 0):
+            weights[j] *= shares[number * TILE + j]
         kernels.add_gram(
             padded(n), data.columns + number * data.n_params + start, width, weights, gram
         )
@@ -60,7 +64,8 @@ cdef void divide_columns(
 
 
 cdef int whiten_equation(
-    Data* data, int start, int width, double total_weight, unsigned char* collinear
+    Data* data, int start, int width, double total_weight, const double* shares,
+    unsigned char* collinear,
 ) except -1 nogil:
     """Cholesky QR. Forming X'X loses half the digits, so it repeats while columns are close."""
     cdef Py_ssize_t size = triangle(width)
@@ -68,15 +73,19 @@ cdef int whiten_equation(
     cdef double* gram = <double*> space
     cdef double* root = gram + size
     cdef double* row
-    cdef double pivot, whole, total
-    cdef int i, j, k
-    cdef bint close = True
-    for _ in range(4):
-        find_gram(data, start, width, total_weight, gram)
+    cdef double pivot, whole, total, first
+    cdef int i, j, k, repeat
+    cdef bint close = True, heavy = False
+    for repeat in range(4):
+        find_gram(data, start, width, total_weight, shares, gram)
         close = False
         for j in range(width):
             pivot, whole = eliminate_row(j, gram, root), gram[triangle(j) + j]
             collinear[j] |= not 0 < whole < 1e200
+            if repeat == 0 and not (heavy or shares or collinear[j]):
+                first = data.columns[start + j][0]
+                if fabs(whole - first * first) > 1e-9 * whole:  # An intercept has none.
+                    heavy = may_have_outliers(data, start + j, sqrt(fabs(pivot)))
             close |= pivot < 1e-8 * whole and not collinear[j]
             root[triangle(j) + j] = 1 / sqrt(max(pivot, 1e-13 * whole)) if whole > 0 else 1
         divide_columns(data, start, width, root, gram)
@@ -91,12 +100,18 @@ cdef int whiten_equation(
         if not close:
             break
     free_rows(space)
-    return 0
+    return heavy
 
 
-cdef int whiten(Data* data, double total_weight, unsigned char* collinear) except -1 nogil:
-    """Whiten the columns in place, and mark the collinear ones and any that are not finite."""
-    cdef int j, k, start, width
+cdef int whiten(
+    Data* data, double total_weight, const double* shares, unsigned char* collinear
+) except -1 nogil:
+    """Whiten the columns in place, and mark the collinear ones and any that are not finite.
+
+    `shares` (n_indices, n_rows), unless NULL, multiply the rows' weights. Returns whether a column
+    may have outliers.
+    """
+    cdef int j, k, start, width, heavy = False
     memset(data.factor, 0, triangle(data.n_params) * sizeof(double))
     memset(collinear, 0, data.n_params)
     for j in range(data.n_params):
@@ -105,8 +120,11 @@ cdef int whiten(Data* data, double total_weight, unsigned char* collinear) excep
         start = data.starts[k]
         width = data.starts[k + 1] - start
         if width and data.form.transforms[k] == IDENTITY:
-            whiten_equation(data, start, width, total_weight, collinear + start)
-    return 0
+            heavy |= whiten_equation(
+                data, start, width, total_weight, shares + k * data.n_rows if shares else NULL,
+                collinear + start,
+            )
+    return heavy
 
 
 cdef double index_of(const Data* data, const double* params, int j) noexcept nogil:
@@ -115,23 +133,34 @@ cdef double index_of(const Data* data, const double* params, int j) noexcept nog
     return to_index(transform, params[j] - params[j - 1] if transform == INCREASING else params[j])
 
 
-cdef bint to_theta(const Data* data, const double* params, double* theta) noexcept nogil:
-    """Returns whether the parameters lie inside their ranges."""
+cdef void from_coefficients(const Data* data, const double* given, double* theta) noexcept nogil:
+    """The two vectors may be the same one."""
     cdef double coefficient
-    cdef bint inside = True
     cdef int i, j, k
     for k in range(data.form.n_indices):
         for j in range(data.starts[k], data.starts[k + 1]):
-            coefficient, theta[j] = index_of(data, params, j), 0
-            inside &= isfinite(coefficient) != 0
+            coefficient, theta[j] = given[j], 0
             for i in range(data.starts[k], j + 1):
                 theta[i] += data.factor[triangle(j) + i] * coefficient
+    for j in range(data.n_params if data.centre else 0):
+        theta[j] -= data.centre[j]
+
+
+cdef bint to_theta(const Data* data, const double* params, double* theta) noexcept nogil:
+    """Returns whether the parameters lie inside their ranges."""
+    cdef bint inside = True
+    cdef int j
+    for j in range(data.n_params):
+        theta[j] = index_of(data, params, j)
+        inside &= isfinite(theta[j]) != 0
+    from_coefficients(data, theta, theta)
     return inside
 
 
 cdef void to_coefficients(const Data* data, const double* theta, double* out) noexcept nogil:
     cdef int i, j
-    memcpy(out, theta, data.n_params * sizeof(double))
+    for j in range(data.n_params):
+        out[j] = theta[j] + data.centre[j] if data.centre else theta[j]
     for j in range(data.n_params - 1, -1, -1):
         out[j] /= data.factor[triangle(j) + j]
         for i in range(j):
@@ -164,7 +193,7 @@ cdef int jacobian_row(const Data* data, const double* theta, int j, double* row)
     coefficient_row(data, first, row)
     for i in range(first, j + 1):
         if data.transforms[i] != IDENTITY:
-            row[i] = slope(data.transforms[i], theta[i])
+            row[i] = slope(data.transforms[i], theta[i] + (data.centre[i] if data.centre else 0))
     return first
 
 

@@ -86,7 +86,8 @@ def test_the_other_instruction_sets_pass(name):
         "-c", "from nonnest import _core; print(_core.VARIANT)", NONNEST_VARIANT=name
     )
     assert shown.stdout.strip() == name
-    files = [f"tests/test_{topic}.py" for topic in ("special", "likelihoods", "reference_fits")]
+    files = ["core/test_special", "models/test_likelihoods", "models/test_reference_fits"]
+    files = [f"tests/{name}.py" for name in files]
     ran = run_python("-m", "pytest", "-q", "-p", "no:cacheprovider", *files, NONNEST_VARIANT=name)
     assert ran.returncode == 0, ran.stdout
 

@@ -190,7 +190,6 @@ def test_bad_data_are_refused_by_name(y, x, weights, message):
         (0.0, {}, "needs 5 values"),
         ([0, 0, np.nan, 0, 0], {}, "finite"),
         ("abcde", {}, "real numbers"),
-        ([0, 0, 0, 0, 1], {}, "rho"),
         (np.zeros(5), {"weights": [1, 2]}, r"weights must have shape \(4,\)"),
         (np.zeros(5), {"weights": [1, 2, 3, -1]}, "not negative"),
         (np.zeros(5), {"offsets": np.zeros(4)}, "a row an equation"),

@@ -46,7 +46,7 @@ cdef inline void multiply(int n, const double* a, const double* b, double* out) 
 
 
 cdef void load_tile(
-    const Data* data, const Sweep* job, Py_ssize_t number, Tile* tile
+    const Data* data, const Sweep* job, const double* coefficients, Py_ssize_t number, Tile* tile
 ) noexcept nogil:
     cdef Py_ssize_t i, j, row = number * TILE
     cdef int k, start, n = rows_in_tile(data.n_rows, number)
@@ -58,11 +58,14 @@ cdef void load_tile(
         start = data.starts[k]
         combine(
             tile.n, data.columns + number * data.n_params + start, data.starts[k + 1] - start,
-            job.theta + start, data.constants[k], tile.index[k],
+            coefficients + start, data.constants[k], tile.index[k],
         )
         if job.offsets:
             for i in range(n):
                 tile.index[k][i] += job.offsets[k * data.n_rows + row + i]
+    for k in range(data.form.n_responses):
+        memcpy(tile.responses[k], data.responses + k * data.response_stride + row, n * 8)
+        fill(tile.n - n, tile.responses[k] + n, tile.responses[k][0])
     # The processor's own prefetching stops while a family computes, so ask for the next tile now.
     number += job.stride
     if data.n_rows * data.n_params > 100_000 and number < job.stop - 1:
@@ -77,12 +80,17 @@ cdef void store_rows(
 ) noexcept nogil:
     cdef Row* columns = data.columns + number * data.n_params
     cdef Py_ssize_t row = number * TILE
-    cdef int j, k, n = rows_in_tile(data.n_rows, number)
+    cdef int i, j, k, n = rows_in_tile(data.n_rows, number)
     if job.row_values:
         memcpy(job.row_values + row, tile.value, n * sizeof(double))
     for k in range(data.form.n_indices if job.row_scores else 0):
         for j in range(data.starts[k], data.starts[k + 1]):
             multiply(n, tile.first[k], columns[j], job.row_scores + j * data.n_rows + row)
+    for k in range(data.form.n_indices if job.row_information else 0):
+        for i in range(n):
+            job.row_information[k * data.n_rows + row + i] = (
+                tile.first[k][i] * tile.first[k][i] + fabs(tile.second[triangle(k) + k][i])
+            )
 
 
 cdef void weigh(const Data* data, const Sweep* job, Py_ssize_t number, Tile* tile) noexcept nogil:
@@ -95,8 +103,10 @@ cdef void weigh(const Data* data, const Sweep* job, Py_ssize_t number, Tile* til
         for j in range(count_terms(data.form.n_indices, tile.order)):
             for i in range(tile.n):
                 terms[j][i] = terms[j][i] * weights[i] if weights[i] != 0 else 0
-    # The padding's columns are zero, which already keeps it out of the derivatives.
-    fill(tile.n - n, tile.value + n, 0)
+    # The padding's columns are zero, which keeps it out of the derivatives unless they are not
+    # finite. Those of a traced family may not be.
+    for j in range(count_terms(data.form.n_indices, tile.order) if data.form.kind == TAPE else 1):
+        fill(tile.n - n, terms[j] + n, 0)
 
 
 cdef void sweep(const Data* data, const Sweep* job, Row* space) noexcept nogil:
@@ -104,14 +114,17 @@ cdef void sweep(const Data* data, const Sweep* job, Row* space) noexcept nogil:
     cdef double* totals = <double*> (space + rows_for_tile(data.form, job.order))
     cdef Py_ssize_t j, k, n_sums = count_terms(data.n_params, job.order) if job.sums else 0
     cdef Py_ssize_t number = job.first, chunk_end
+    cdef double* centred = totals + n_sums
     cdef Row ones
+    for j in range(data.n_params if data.centre else 0):
+        centred[j] = job.theta[j] + data.centre[j]
     fill(TILE, ones, 1)
     fill(n_sums, job.sums, 0)
     while number < job.stop:
         fill(n_sums, totals, 0)
         chunk_end = min(job.stop, number + CHUNK * job.stride)
         while number < chunk_end:
-            load_tile(data, job, number, &tile)
+            load_tile(data, job, centred if data.centre else job.theta, number, &tile)
             evaluate(data.form, &tile)
             store_rows(data, job, number, &tile)
             for j in range(data.form.n_indices if job.outer else 0):

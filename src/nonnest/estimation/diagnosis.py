@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import NoReturn
 
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
@@ -57,22 +58,34 @@ def explain(
         columns = tuple(names[j] for j in positions)
         return replace(maximum, status=status, columns=columns, message=message)
 
-    if maximum.status == "boundary":
-        j = int(np.abs(maximum.direction).argmax())
+    if not np.isfinite(maximum.llf):
+        _refuse_start(likelihood, maximum.theta)
+    if not np.isfinite(maximum.objective):
+        message = f"The objective is not finite at any starting value. Try {option('start')}."
+        return verdict(maximum.status, [], message)
+
+    surface = _Surface(maximum, likelihood, intercepts)
+    if maximum.is_spike:
+        scale = surface.spans[_collapsed_scale(likelihood, maximum.theta)]
+        positions = range(scale.start, scale.stop)
+        return verdict(
+            "boundary",
+            positions,
+            f"The likelihood rises without limit as the scale set by {_list(names[scale])} runs "
+            "to zero, because some rows are fitted exactly. Give those rows fewer parameters.",
+        )
+    # Separation can leave a correlation free to wander to its limit. It is then the cause.
+    runaways = surface.runaways(matrices, is_penalised) if surface.may_be_separated else {}
+    if maximum.status == "boundary" and not runaways:
+        j, side = surface.limited()
         transform = TRANSFORMS[np.repeat(likelihood.family.transforms, likelihood.widths)[j]]
-        limit = transform.limit_names[int(maximum.direction[j] > 0)].format(names[j - 1])
+        limit = transform.limit_names[side > 0].format(names[j - 1])
         return verdict(
             "boundary",
             [j],
             f"The likelihood is highest as {names[j]} runs to {limit}, so it has no interior "
             f"maximum. {transform.remedy.format(firth=option('penalty', 'firth'))}",
         )
-    if not np.isfinite(maximum.objective):
-        message = f"The objective is not finite at any starting value. Try {option('start')}."
-        return verdict(maximum.status, [], message)
-
-    surface = _Surface(maximum, likelihood, intercepts)
-    runaways = surface.runaways(matrices, is_penalised)
     if runaways:
         limits = [
             f"{names[j]} runs to {'+' if s > 0 else '-'}infinity" for j, s in runaways.items()
@@ -82,7 +95,7 @@ def explain(
             list(runaways),
             "The data are separated: some rows are predicted with certainty, and the likelihood "
             f"keeps rising as {_list(limits)}. Drop or merge such columns, or fit with "
-            f"{option('penalty', 'firth')}.",
+            f"{option('penalty', 'cauchy' if likelihood.family.n_responses else 'firth')}.",
         )
 
     flat = surface.flattest()
@@ -102,12 +115,47 @@ def explain(
     )
 
 
+def _refuse_start(likelihood: Likelihood, theta: Floats) -> NoReturn:
+    values, scores = likelihood.rows(theta, 1)
+    is_finite = np.isfinite(values) & np.isfinite(scores).all(axis=0)
+    bad = np.flatnonzero(~is_finite & (likelihood.weights > 0))
+    where = ""
+    if len(bad):
+        where = f" It fails in {len(bad):,} of {likelihood.n_rows:,} rows, first in row {bad[0]}"
+        if likelihood.responses is not None:
+            where += f", where y is {_list([f'{y:g}' for y in likelihood.responses[:, bad[0]]])}"
+        where += "."
+    raise InputError(
+        f"The log-likelihood, or a derivative of it, is not finite at any starting value.{where} "
+        f"Check that the model allows these outcomes, or give {option('start')}."
+    )
+
+
+def _collapsed_scale(likelihood: Likelihood, theta: Floats) -> int:
+    """The equation that governs the curvature of the sharpest one, as a scale does a location's."""
+    indices = likelihood.indices(theta)
+
+    def curvatures(shifts: Floats) -> Floats:
+        moved, leaves = indices + shifts[:, None], likelihood.leaves
+        second = likelihood.family.derivatives(moved, leaves, 2, likelihood.responses)[2]
+        return likelihood.weights @ np.abs(np.nan_to_num(second.diagonal()))
+
+    with np.errstate(all="ignore"):
+        here = curvatures(np.zeros(len(indices)))
+        sharpest = here.argmax()
+        there = np.array([curvatures(shifts)[sharpest] for shifts in np.eye(len(indices))])
+        changes = np.nan_to_num(np.abs(np.log(there / here[sharpest])))
+    changes[sharpest] = 0
+    return int(np.where(likelihood.widths, changes, -1).argmax())
+
+
 class _Surface:
     """The likelihood around the point where a search stopped. Steps are in the user's units."""
 
     def __init__(self, maximum: Maximum, likelihood: Likelihood, intercepts: Booleans) -> None:
         self.maximum, self.likelihood, self.intercepts = maximum, likelihood, intercepts
         self.factor = likelihood.triangular_factor()
+        self.centre = self.factor @ likelihood.coefficients(np.zeros(likelihood.n_params))
         self.spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *likelihood.widths]))]
         self.is_free = [TRANSFORMS[name] is IDENTITY for name in likelihood.family.transforms]
         sizes = np.linalg.norm(self.factor, axis=0)
@@ -116,6 +164,27 @@ class _Surface:
         spreads = np.linalg.norm(self.factor - ones @ (ones.T @ self.factor), axis=0)
         self.spreads = np.where(intercepts, sizes, spreads)
 
+    @property
+    def may_be_separated(self) -> bool:
+        is_wandering = bool(self.likelihood.family.steps) and not self.is_free[self.leading]
+        return self.maximum.status != "boundary" or is_wandering
+
+    @property
+    def leading(self) -> int:
+        """The equation that runs off most. If it is constrained, the others only follow it."""
+        lengths = [np.linalg.norm(self.maximum.direction[span]) for span in self.spans]
+        return int(np.argmax(np.where(self.is_free, 1, 10) * lengths))
+
+    def limited(self) -> tuple[int, int]:
+        """The parameter that heads for a boundary, and the side: an intercept, if there is one."""
+        direction = self.maximum.direction
+        span = self.spans[self.leading]
+        step = solve_triangular(self.factor, direction)[span]
+        shares = np.abs(step) * self.spreads[span]
+        j = np.argmax(self.intercepts[span] if self.intercepts[span].any() else shares)
+        side = direction[span] @ self.likelihood.columns()[span].sum(axis=1)
+        return span.start + int(j), int(np.sign(side))
+
     def runaways(self, matrices: Sequence[Floats], is_penalised: bool) -> dict[int, float]:
         """The coefficients that run to infinity, if any, each with its direction."""
         if not is_penalised:
@@ -123,7 +192,8 @@ class _Surface:
             if found or self.likelihood.family.is_concave:
                 return found
             # A later mover's payoff can also run off to suit the choices of those before.
-            if found := dict(self._one_sided(matrices)):
+            is_choice = not self.likelihood.family.n_responses and self.maximum.status != "boundary"
+            if is_choice and (found := dict(self._one_sided(matrices))):
                 return found
         if self.maximum.status != "separation":
             return {}
@@ -135,7 +205,9 @@ class _Surface:
         likelihood, family = self.likelihood, self.likelihood.family
         size = likelihood.n_params
         # At zero no row is saturated, so the slopes show which way each would have its index go.
-        slopes = family.derivatives(likelihood.indices(np.zeros(size)), likelihood.leaves, 1)[1]
+        start = np.zeros(size) if family.n_responses else -self.centre
+        at = likelihood.indices(start), likelihood.leaves
+        slopes = family.derivatives(*at, 1, likelihood.responses)[1]
         for k, span in enumerate(self.spans):
             rows = (np.abs(slopes[k]) > 1e-12) & (likelihood.weights > 0)
             x, intercepts = matrices[k][rows], self.intercepts[span]
@@ -153,7 +225,7 @@ class _Surface:
     def _one_sided(self, matrices: Sequence[Floats]) -> Iterator[tuple[int, float]]:
         """The flat coefficients that can go on by themselves in one direction, but not back."""
         likelihood, theta = self.likelihood, self.maximum.theta
-        params = likelihood.to_params(theta)
+        params = likelihood.coefficients(theta)
         used = likelihood.weights > 0
         pairs = zip(matrices, self.spans, strict=True)
         steps = block_diag(*(standardiser(x[used], self.intercepts[span]) for x, span in pairs))

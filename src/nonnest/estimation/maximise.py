@@ -41,12 +41,14 @@ class Maximum:
     seconds: dict[str, float] = field(default_factory=dict)
     message: str = "The fit reached an interior maximum."
     columns: tuple[str, ...] = ()
+    is_spike: bool = False  # On a boundary at which a density rises without limit.
 
     @classmethod
     def of(cls, search: Search) -> "Maximum":
         value, status = search.value, STATUSES[search.status]
         counts = search.evaluations, search.iterations
-        return cls(search.theta, value, search.hessian, value, status, search.direction, *counts)
+        found = search.theta, value, search.hessian, value, status, search.direction
+        return cls(*found, *counts, is_spike=search.is_spike)
 
 
 def newton(function: Callable[[Floats], Derivatives], start: Floats) -> Maximum:
@@ -72,14 +74,14 @@ def maximise(
         # L-BFGS-B's long steps would leave the peak of an unbounded objective for a ridge.
         approach = method == "lbfgs" and (penalty is None or penalty.is_bounded)
         objective = penalised(unpenalised, penalty, likelihood) if approach else None
-        maximum = _climb(search, objective, start, likelihood.mean_weight)
+        maximum = _climb(search, objective, start, likelihood)
         if penalty is not None:
             maximum.llf, _, maximum.hessian = unpenalised(maximum.theta, 2)
     return maximum
 
 
 def _climb(
-    search: Search, objective: Objective | None, start: Floats | None, unit: float
+    search: Search, objective: Objective | None, start: Floats | None, likelihood: Likelihood
 ) -> Maximum:
     seconds = dict.fromkeys(["start", "lbfgs", "newton", "further starts"], 0.0)
     evaluations = iterations = 0
@@ -87,18 +89,22 @@ def _climb(
         marks = [perf_counter()]
         first, hessian = search.start() if theta is None else (theta, None)
         marks.append(perf_counter())
+        near = first
         if objective is not None:
-            first, calls, steps = _lbfgs(objective, first, hessian, unit)
+            near, calls, steps = _lbfgs(objective, first, hessian, likelihood.mean_weight)
             evaluations, iterations = evaluations + calls, iterations + steps
         marks.append(perf_counter())
-        search.ascend(first)
+        search.ascend(near)
+        if near is not first and not isfinite(search.value):  # L-BFGS-B saw no Hessian overflow.
+            search.ascend(first)
         marks.append(perf_counter())
         if theta is None:
             search.widen()
         marks.append(perf_counter())
         for phase, begun, ended in zip(seconds, marks, marks[1:], strict=False):
             seconds[phase] += ended - begun
-        if STATUSES[search.status] == "converged":
+        # Beside an outlier, a climb from elsewhere can stall where the gains are too small to see.
+        if STATUSES[search.status] == "converged" and not likelihood.has_heavy_tails:
             break
     maximum = Maximum.of(search)
     maximum.evaluations += evaluations

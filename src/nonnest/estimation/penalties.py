@@ -36,6 +36,8 @@ def make_penalty(
         sets = tuple(map(int, outcome_sets))
         firth = option("penalty", "firth")
         remedy = f"Use {option('penalty', 'cauchy')} or {option('penalty', 'logf')}."
+        if specification.family.n_responses:
+            raise InputError(f"{firth} is for models of a choice, not of a number. {remedy}")
         if any(first & second for first, second in combinations(sets, 2)):
             raise InputError(
                 f"{firth} needs the expected information, which overlapping outcomes leave "
@@ -73,7 +75,8 @@ class _CoefficientPrior(_Prior):
 
     def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Derivatives:
         to_scaled = _PRIOR_SCALE * likelihood.coefficient_jacobian()[self.penalised]
-        values, slopes, curvatures = self.log_density(to_scaled @ theta)
+        scaled = _PRIOR_SCALE * likelihood.coefficients(theta)[self.penalised]
+        values, slopes, curvatures = self.log_density(scaled)
         gradient, hessian = zero_derivatives(len(theta), order)
         if order > 0:
             gradient += slopes @ to_scaled

@@ -33,7 +33,7 @@ def standardiser(x: Floats, intercepts: Booleans) -> Floats:
         constant = intercepts.argmax()
         matrix[constant, ~intercepts] = -np.median(x[:, ~intercepts], axis=0) / x[0, constant]
     for j, deviations in enumerate(np.abs(x @ matrix).T):
-        distinct = deviations[deviations > 1e-14 * np.abs(x[:, j]).max()]
+        distinct = deviations[deviations > 1e-14 * np.abs(x[:, j])]
         matrix[:, j] *= 1 / np.median(distinct) if len(distinct) else 0
     return matrix
 

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nonnest._core import Family, Likelihood
+from nonnest._core.pilot import Pilot
 from nonnest._core.search import Search
-from nonnest._typing import Floats
+from nonnest._typing import Floats, LeafSets
 from nonnest.families.transforms import IDENTITY, TRANSFORMS, Transform
 
 STATUSES = ("converged", "separation", "boundary", "not_identified", "not_converged")
@@ -21,12 +22,13 @@ Objective: TypeAlias = Callable[[Floats, int], Derivatives]
 
 
 class Equation(NamedTuple):
-    """A linear index, x b + constant. Specification explains `stage`."""
+    """A linear index, x b + constant. Specification explains `stage` and `start`."""
 
     name: str
     x: object
     constant: float = 0.0
     stage: int = 0
+    start: float = np.nan
 
 
 class Penalty(Protocol):
@@ -61,13 +63,15 @@ class Specification:
     """A family, and for each of its equations the number of columns, the constant and the stage.
 
     Starting values fit the equations of stage 0 with the rest at zero, then those of stage 1, and
-    so on. Equations of stage -1 start at zero.
+    so on. Equations of stage -1 start at zero. `starts` may give each index a constant in place of
+    that zero. One that is NaN, as all are by default, is searched for if zero will not do.
     """
 
     family: Family
     widths: tuple[int, ...]
     constants: tuple[float, ...]
     stages: tuple[int, ...]
+    starts: tuple[float, ...] = ()
 
     @property
     def n_params(self) -> int:
@@ -78,6 +82,38 @@ class Specification:
         """The transform of each parameter."""
         pairs = zip(self.family.transforms, self.widths, strict=True)
         return [TRANSFORMS[name] for name, width in pairs for _ in range(width)]
+
+    @property
+    def is_game(self) -> bool:
+        """Whether some equations look ahead to others, as a game's earlier moves do."""
+        return max(self.stages) > 0 and not self.family.n_responses
+
+    def bind(
+        self,
+        matrices: Sequence[Floats],
+        leaves: LeafSets,
+        weights: Floats | None = None,
+        responses: Floats | None = None,
+        start: Floats | None = None,
+    ) -> Likelihood:
+        """The likelihood of these rows, in coordinates that suit them.
+
+        `matrices` has one (n, width) array for each index, and `responses` is (n_responses, n).
+        `leaves` is kept, not copied. Searches begin at the parameters `start`, if any are given.
+        """
+        family = self.family
+        likelihood = Likelihood.from_rows(
+            family, matrices, self.constants, leaves, weights, responses
+        )
+        has_own_start = start is not None or self.starts or (family.steps and not self.is_game)
+        if has_own_start or likelihood.has_heavy_tails:
+            params = None if start is None else np.array(start, float)
+            Pilot(likelihood, declared=self._declared).run(params)
+        return likelihood
+
+    @property
+    def _declared(self) -> Floats | None:
+        return np.array(self.starts, float) if self.starts else None
 
     def coefficients(self, params: Floats) -> Floats:
         """The indices' coefficients, for one vector of parameters or a batch (m, n_params).
@@ -127,6 +163,8 @@ class Specification:
             None if self.family.is_concave and penalty is None else scatter,
             rough=rough,
             penalised=penalty is not None,
+            is_game=self.is_game,
+            declared=self._declared,
             sweeps=evaluate is None,
             unbounded=penalty is not None and not penalty.is_bounded,
         )

@@ -31,6 +31,7 @@ class Transform(NamedTuple):
 IDENTITY = Transform(np.positive, np.positive)
 TRANSFORMS = {
     "identity": IDENTITY,
+    "real": Transform(np.positive, np.asarray),  # One free number, without regressors.
     "correlation": Transform(
         np.tanh,
         np.arctanh,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from math import isnan
 from typing import ClassVar, cast
 
 import numpy as np
@@ -19,7 +20,7 @@ from nonnest.errors import InputError, as_generator, check_choice, option
 from nonnest.estimation import diagnosis
 from nonnest.estimation.maximise import METHODS, maximise
 from nonnest.estimation.penalties import PENALTIES, make_penalty
-from nonnest.estimation.samples import SampleFits, fit_samples
+from nonnest.estimation.samples import SampleFits, evaluate_samples, fit_samples
 from nonnest.estimation.specification import Equation, Penalty, Specification
 from nonnest.families.outcomes import Outcomes
 from nonnest.families.structure import Signs, Structure, Term
@@ -62,7 +63,7 @@ class LikelihoodModel(Model):
         n_rows = len(self.y)
         self._take_weights(weights, weight_type)
         blocks, matrices, self.n_params = [], [], 0
-        for (name, x, _, _), transform in zip(equations, family.transforms, strict=True):
+        for (name, x, *_), transform in zip(equations, family.transforms, strict=True):
             if transform != "identity":
                 name, x = "", arrays.Named(np.broadcast_to(1.0, (n_rows, 1)), (name,))
             given = np.empty((n_rows, 0)) if x is None else x
@@ -77,11 +78,13 @@ class LikelihoodModel(Model):
                 f"The model has {self.n_params:,} parameters; the limit is {arrays.MAX_PARAMS:,}."
             )
         self.equations = tuple(blocks)
+        starts = tuple([float(equation.start) for equation in equations])
         self.specification = Specification(
             family,
             tuple([matrix.shape[1] for matrix in matrices]),
             tuple([float(equation.constant) for equation in equations]),
             tuple([equation.stage for equation in equations]),
+            () if all(map(isnan, starts)) else starts,
         )
         self._take_rows(matrices)
 
@@ -93,9 +96,8 @@ class LikelihoodModel(Model):
         self.likelihood = self._bind(held)
 
     def _bind(self, matrices: Sequence[Floats]) -> Likelihood:
-        family, constants = self.specification.family, self.specification.constants
         leaves = self.outcomes.masks.take(self.y)
-        likelihood = Likelihood.from_rows(family, matrices, constants, leaves, self.weights)
+        likelihood = self.specification.bind(matrices, leaves, self.weights)
         if likelihood.collinear:  # Whitening marks bad values too, which saves a pass.
             for k, (block, matrix) in enumerate(zip(self.equations, matrices, strict=True)):
                 if k in self.set_aside:  # Name the row at fault, and not a copy of it.
@@ -311,6 +313,20 @@ class LikelihoodModel(Model):
             search=search or start is None,
             views=[leaves if classes is None else self.leaf_sets(y, classes) for classes in views],
             derivatives=derivatives,
+        )
+
+    def evaluate_samples(
+        self,
+        row_data: Sequence[Floats],
+        y: np.ndarray,
+        params: Floats,
+        rows: Integers | None = None,
+        weights: Floats | None = None,
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each sample's log-likelihoods, scores and Hessian at its own row of `params`."""
+        leaves = self.leaf_sets(y)
+        return evaluate_samples(
+            self.specification, row_data, leaves, params, rows=rows, weights=weights
         )
 
     def check_identified(self) -> None:
