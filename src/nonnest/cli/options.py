@@ -43,13 +43,27 @@ class _Model(argparse.Action):
 
 
 class _ModelOption(argparse.Action):
-    """Belongs to the model before it or, ahead of all models, to each kind in `const`."""
+    """Belongs to the model before it or, ahead of all models, to each of the `kinds`."""
+
+    def __init__(self, option_strings: list[str], dest: str, kinds: Mapping[str, Option]) -> None:
+        first = next(iter(kinds.values()))
+        choices = dict.fromkeys(choice for about in kinds.values() for choice in about.choices)
+        super().__init__(
+            option_strings,
+            dest,
+            nargs="?" if bool in first.types else None,
+            default=argparse.SUPPRESS,
+            choices=choices or None,
+            help=_help(kinds),
+            metavar=None if choices else _placeholder(first),
+        )
+        self.kinds = kinds
 
     def __call__(  # type: ignore[override]
         self, parser: argparse.ArgumentParser, args: argparse.Namespace, text: str | None, flag: str
     ) -> None:
         try:
-            values = {kind: _value(text, about) for kind, about in self.const.items()}
+            values = {kind: _value(text, about) for kind, about in self.kinds.items()}
         except ValueError:
             parser.error(f"{flag} takes {self.metavar}, not {text!r}")
         if not args.models:
@@ -122,19 +136,7 @@ def _add_models(parser: argparse.ArgumentParser) -> None:
         "Each belongs to the model before it. Ahead of all models, it is for all that take it.",
     ).add_argument
     for name, kinds in takers.items():
-        choices = dict.fromkeys(choice for about in kinds.values() for choice in about.choices)
-        first = next(iter(kinds.values()))
-        add(
-            as_model_flag(name),
-            action=_ModelOption,
-            const=kinds,
-            dest=name,
-            nargs="?" if bool in first.types else None,
-            default=argparse.SUPPRESS,
-            choices=choices or None,
-            metavar=None if choices else _placeholder(first),
-            help=_help(kinds),
-        )
+        add(as_model_flag(name), action=_ModelOption, dest=name, kinds=kinds)
 
 
 def _placeholder(about: Option) -> str:
