@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import nonnest
@@ -55,3 +56,29 @@ def test_unselected_rows_need_no_outcome_regressor(run):
     assert result["rows"]["dropped"] == 0
     fit = nonnest.Selection.from_formula("a + r ~ x1 + x3 | z1", DATA).fit()
     assert_is_the_fit(result["models"][0], fit)
+
+
+def test_published_clustered_errors_can_be_replicated(run):
+    flags = "--probit", "war ~ x1", "--cluster", "unit", "--cov-type"
+    [model] = run("fit", DATA, *flags, "cr1", "--json")["models"]
+    clusters = {"cov_type": "cluster", "cov_kwds": {"groups": DATA.unit}}
+    peer = smf.probit("war ~ x1", DATA).fit(disp=False, **clusters)
+    assert_allclose([row["se"] for row in model["parameters"]], peer.bse, rtol=1e-6)
+    assert "--cov-type opg does not use --cluster" in run("fit", DATA, *flags, "opg", status=1)
+
+
+def test_many_models_are_ranked_and_pairs_come_on_request(run):
+    terms = "x1", "x2", "z1"
+    flags = [word for x in terms for word in ("--probit", f"war ~ {x}", "--name", x)]
+    fits = {x: nonnest.Probit.from_formula(f"war ~ {x}", DATA).fit() for x in terms}
+    expected = nonnest.compare(fits, against="z1")
+    actual = run("compare", DATA, *flags, "--against", "z1", "--json")["comparison"]
+    assert actual["confidence_set"] == expected.confidence_set == ["z1"]
+    assert_allclose(
+        [pair["pvalue_adjusted"] for pair in actual["pairs"]], expected.to_frame().pvalue_adjusted
+    )
+    brief, whole = run("compare", DATA, *flags), run("compare", DATA, *flags, "--pairs")
+    assert "--pairs" in brief
+    assert "Vuong" in whole
+    assert "Vuong" not in brief
+    assert "Did you mean 'z1'" in run("compare", "absent.csv", *flags, "--against", "z11", status=1)

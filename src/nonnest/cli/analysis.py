@@ -15,6 +15,7 @@ from nonnest.data.left_sides import Numbers
 from nonnest.data.syntax import left_factors
 from nonnest.errors import InputError, check_count, check_share, option_spelling
 from nonnest.inference.bootstrap import Bootstrap
+from nonnest.inference.covariance import check_options
 from nonnest.inference.fit import Fit
 from nonnest.outline import Outline
 
@@ -98,8 +99,7 @@ def _check_options(args: argparse.Namespace) -> None:
         check_count("--bootstrap", args.bootstrap, 2)
     elif args.seed is not None:
         raise InputError("--seed is for the bootstrap: add --bootstrap DRAWS, or leave it out.")
-    if args.cluster and args.cov_type:
-        raise InputError("--cluster sets the standard errors, so leave out --cov-type.")
+    check_options(args.cov_type, args.cluster)
 
 
 def _causes(

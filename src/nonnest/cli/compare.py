@@ -4,7 +4,7 @@ import argparse
 
 from nonnest.cli.flags import typed
 from nonnest.cli.options import STYLES, add_shared_arguments, outlines_of
-from nonnest.errors import InputError
+from nonnest.errors import InputError, check_choice
 
 EXAMPLES = """\
 examples:
@@ -53,8 +53,11 @@ def run(args: argparse.Namespace) -> None:
     formats = [style for style in STYLES if getattr(args, style)]
     if args.bootstrap and formats == ["csv"] and args.csv == "-":
         raise InputError("The CSV of pairs has no place for a bootstrap: give --csv a PATH.")
+    outlines = outlines_of(args)
+    if args.against is not None:
+        check_choice("--against", args.against, outlines)
     check_destinations(args)
-    analysis = analyse(args, outlines_of(args))
+    analysis = analyse(args, outlines)
     names = ("alpha", "correction", "cluster", "outcome", "against")
     options = {name: getattr(args, name) for name in names}
     comparison = compare(*analysis.fits, names=analysis.names, **options)

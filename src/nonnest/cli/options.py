@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from nonnest.cli.flags import as_flag, as_model_flag, jobs, typed, words
 from nonnest.data.arrays import WEIGHT_TYPES
 from nonnest.errors import InputError
+from nonnest.inference.covariance import COV_TYPES
 from nonnest.kinds import KINDS
 from nonnest.models.base import Option
 from nonnest.outline import Outline
@@ -161,8 +162,8 @@ def _add_estimation(parser: argparse.ArgumentParser) -> None:
     meaning = "what the weights are (by default only whole numbers are frequencies)"
     add("--weight-type", choices=WEIGHT_TYPES, help=meaning)
     add("--cluster", metavar="COLUMN", help="cluster the errors, tests and bootstrap")
-    kinds = ["observed", "opg", "robust"]
-    add("--cov-type", choices=kinds, help="standard errors, if not clustered")
+    errors = "standard errors (default observed, robust for sampling weights, or cluster)"
+    add("--cov-type", choices=COV_TYPES, help=errors)
     labels = "an outcome's labels, first to last; repeat it for other outcomes"
     add("--order", type=words, action="append", default=[], metavar="A,B,C", help=labels)
     add("--bootstrap", type=int, metavar="DRAWS", help="bootstrap each model")
