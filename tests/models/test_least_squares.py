@@ -33,7 +33,10 @@ def linear(right, **options):
     [
         ({}, {}),
         ({"cov_type": "robust"}, {"cov_type": "HC0"}),
-        ({"cluster": "g"}, {"cov_type": "cluster", "cov_kwds": {"groups": DATA.g}}),
+        (
+            {"cluster": "g", "cov_type": "cr1"},
+            {"cov_type": "cluster", "cov_kwds": {"groups": DATA.g}},
+        ),
     ],
 )
 def test_linear_matches_statsmodels(ours, theirs):

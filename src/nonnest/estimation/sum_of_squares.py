@@ -74,12 +74,12 @@ class SumOfSquares:
 
     def evaluate(self, theta: Floats, order: int) -> Derivatives:
         """The Hessian is Gauss and Newton's, which leaves out the mean's bending."""
-        errors, slopes = self._standardised(theta, order)
+        errors, slopes = self.standardised(theta, order)
         value = -float(self._weigh(errors) @ errors) / 2
         return value, self._weigh(slopes) @ errors, -self._weigh(slopes) @ slopes.T
 
     def rows(self, theta: Floats, order: int) -> tuple[Floats, Floats]:
-        errors, slopes = self._standardised(theta, order)
+        errors, slopes = self.standardised(theta, order)
         return -(errors**2) / 2, slopes * errors
 
     def exact_hessian(self) -> Floats:
@@ -90,7 +90,7 @@ class SumOfSquares:
 
     def derivatives(self) -> tuple[Floats, Floats]:
         """The scores and Hessian of `llobs`, with any log error variance as a last coordinate."""
-        errors, slopes = self._standardised(np.zeros(len(self._axes)), 1)
+        errors, slopes = self.standardised(np.zeros(len(self._axes)), 1)
         scores, hessian = slopes * errors, self.exact_hessian()
         if self.model.errors_known:
             return scores, hessian
@@ -99,7 +99,7 @@ class SumOfSquares:
             ratio * scores, ratio * hessian, ratio * errors**2, self.model.nobs
         )
 
-    def _standardised(self, theta: Floats, order: int) -> tuple[Floats, Floats]:
+    def standardised(self, theta: Floats, order: int) -> tuple[Floats, Floats]:
         """The residuals and, for an order above 0, the mean's slopes: in units of the errors."""
         model, params = self.model, self.to_params(theta)
         resid = model.y - model.own_mean(params) if theta.any() else self.resid

@@ -131,7 +131,7 @@ class FittedParams(Generic[Fitted]):
         """The jackknife over these clusters, or over the rows."""
         surface, slopes = self.surface, None
         if isinstance(surface, SumOfSquares):
-            slopes = surface._standardised(self.theta, 1)[1]
+            slopes = surface.standardised(self.theta, 1)[1]
         elif surface.family.n_indices == 1 and not surface.family.n_responses:
             bends = surface.family.derivatives(surface.indices(self.theta), surface.leaves, 2)[2]
             slopes = surface.columns() * np.sqrt(np.abs(bends[0]))

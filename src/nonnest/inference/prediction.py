@@ -149,7 +149,7 @@ class Predictor:
 
     def with_bounds(self, estimate: Floats, gradients: Floats, alpha: float) -> Floats:
         """Estimates, their standard errors by the delta method, and symmetric bounds."""
-        return _symmetric(estimate, self.se(gradients), self.fit.critical_value(alpha))
+        return _symmetric(estimate, self.se(gradients), self.fit.critical_values(alpha, gradients))
 
     def se(self, gradients: Floats) -> Floats:
         return np.hypot.reduce(gradients @ self.covariance_root(), axis=-1, initial=0)
@@ -241,7 +241,7 @@ class ChancePredictor(Predictor):
 
     def mean_intervals(self, matrices: list[Floats], shares: Floats, alpha: float) -> Floats:
         log_rarer, gradients, is_likely = self._log_means(matrices, shares)
-        critical = self.fit.critical_value(alpha)
+        critical = self.fit.critical_values(alpha, gradients)
         return self._interval(log_rarer, self.se(gradients), is_likely, critical)
 
     def _logs(
@@ -271,7 +271,7 @@ class ChancePredictor(Predictor):
         return largest + np.log(total), _to_coefficients(slopes * mass, matrices) / total
 
     def _interval(
-        self, log_rarer: Floats, log_se: Floats, is_likely: Booleans, critical: float
+        self, log_rarer: Floats, log_se: Floats, is_likely: Booleans, critical: Floats | float
     ) -> Floats:
         """Probabilities, standard errors, and bounds that are symmetric on the link's scale."""
         rarer = np.exp(log_rarer)
@@ -286,7 +286,7 @@ class ChancePredictor(Predictor):
         return np.array([probability, rarer * log_se, cdf(centre - margin), cdf(centre + margin)])
 
 
-def _symmetric(estimate: Floats, se: Floats, critical: float) -> Floats:
+def _symmetric(estimate: Floats, se: Floats, critical: Floats | float) -> Floats:
     return np.array([estimate, se, estimate - critical * se, estimate + critical * se])
 
 
