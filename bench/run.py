@@ -13,7 +13,16 @@ from threadpoolctl import threadpool_limits
 from nonnest._core import VARIANT
 from timing import best_seconds
 
-TOPICS = ["studies", "functions", "fits", "trees", "inference", "comparisons", "command_line"]
+TOPICS = [
+    "studies",
+    "functions",
+    "fits",
+    "formulas",
+    "trees",
+    "inference",
+    "comparisons",
+    "command_line",
+]
 
 
 def show(seconds):

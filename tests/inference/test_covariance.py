@@ -1,6 +1,7 @@
 """Standard errors and Wald tests, against statsmodels and against expanded data."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
@@ -146,3 +147,12 @@ def test_three_clusters_support_only_two_restrictions(data):
     assert fit.wald_test("x1, x2").df == 2
     with pytest.raises(InputError, match="clusters"):
         fit.wald_test("x1, x2, z1")
+
+
+def test_long_cluster_labels_in_arrays_stay_apart():
+    rng = np.random.default_rng(0)
+    y, x, groups = rng.integers(0, 2, 60), rng.normal(size=60), np.arange(60) % 6
+    weights = 1 * (np.arange(60) > 0)
+    long = pd.Series(groups + 2**60, dtype="Int64").where(weights > 0)
+    model = Probit(y, x, weights)
+    assert_allclose(model.fit(cluster=long).bse, model.fit(cluster=groups).bse)

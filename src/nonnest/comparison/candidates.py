@@ -167,9 +167,7 @@ def frame_origin(frame: pd.DataFrame, labels: pd.Index, variables: list[str]) ->
     kept = slice(None) if frame.index.equals(labels) else frame.index.get_indexer(labels)
 
     def column(values: ArrayLike, label: str) -> np.ndarray:
-        if len(frame) != len(labels) and np.shape(values) == (len(labels),):
-            return Frame(frame.iloc[kept]).vector(values, label).to_numpy()
-        return Frame(frame).vector(values, label).to_numpy()[kept]
+        return Frame(frame).kept_values(values, kept, label)
 
     return Origin(labels, len(frame) - len(labels), variables, column)
 

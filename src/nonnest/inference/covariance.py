@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg.lapack import dposv
 
 from nonnest._typing import Floats, Integers
+from nonnest.data.arrays import as_labels
 from nonnest.errors import InputError, check_choice, option
 from nonnest.inference.units import Units
 
@@ -32,7 +33,7 @@ def cluster_codes(cluster: ArrayLike, n_rows: int, weights: Floats | None = None
     A cluster whose rows all have zero weight is not in the expanded data, and gets no number of
     its own.
     """
-    labels = np.asarray(cluster)
+    labels = as_labels(cluster)
     if labels.shape != (n_rows,):
         raise InputError(
             f"cluster must hold one label for each of the {n_rows:,} rows, not "

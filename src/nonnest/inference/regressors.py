@@ -27,11 +27,12 @@ def read_regressors(model: Estimable, data: object, varied: object = None) -> Re
     if model.source is None:
         return Regressors(model, data)
     if data is not None:
-        from nonnest.data.frames import to_pandas
+        from nonnest.data.frames import PANDAS_LOCK, to_pandas
 
         frame = to_pandas(data).copy(deep=False)
         if isinstance(varied, str) and varied in model.source.variables:
-            frame[varied] = model.source.fitted_value(varied)
+            with PANDAS_LOCK:
+                frame[varied] = model.source.fitted_value(varied)
         return FormulaRegressors(model, frame)
     return FormulaRegressors(model, None)
 
@@ -165,7 +166,10 @@ class FormulaRegressors(Regressors):
         return groups
 
     def observed(self, variable: str) -> Floats:
-        column = self.source.frame[variable]
+        from nonnest.data.frames import PANDAS_LOCK
+
+        with PANDAS_LOCK:
+            column = self.source.frame[variable]
         if column.dtype.kind not in "iuf":
             raise InputError(
                 f"{variable} has the type {column.dtype}, which gives its effect no unit. "

@@ -125,7 +125,7 @@ class LikelihoodModel(Model):
         return self.matrices_with_gaps()
 
     def _require_values_to_simulate(self) -> None:
-        remedy = "Build the model from rows that have them all."
+        remedy = "Fill them in first: dropping those rows would select on the outcome."
         self.require_every_value("A model whose rows may take other outcomes", remedy)
 
     def held_matrices(self) -> list[Floats]:
