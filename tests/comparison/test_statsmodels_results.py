@@ -8,6 +8,7 @@ import statsmodels.formula.api as smf
 from scipy import stats
 from statsmodels.discrete.truncated_model import HurdleCountModel, TruncatedLFPoisson
 from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.tools.numdiff import approx_fprime
 
 import nonnest
 from nonnest import InputError
@@ -22,7 +23,8 @@ MEAN = np.exp(X @ [0.8, 0.4, 0.3, 0])
 COUNT = RNG.poisson(MEAN * RNG.gamma(4, 0.25, N)) * (RNG.random(N) < 0.8)
 BINARY, AMOUNT, W = 1 * (COUNT > 1), RNG.gamma(3, MEAN / 3), RNG.integers(1, 4, N) * 1.0
 FAMILIES = sm.families
-LOG = FAMILIES.links.Log()
+LOG, NB_FAMILY = FAMILIES.links.Log(), FAMILIES.NegativeBinomial(alpha=1.0)
+ZINB = sm.ZeroInflatedNegativeBinomialP
 MODELS = {
     "OLS": lambda x: sm.OLS(AMOUNT, x),
     "WLS": lambda x: sm.WLS(AMOUNT, x, W),
@@ -134,3 +136,237 @@ def test_what_is_not_a_maximised_likelihood_is_refused():
     for a, b, words in refused:
         with pytest.raises(InputError, match=words):
             nonnest.shi(a, b)
+
+
+def poisson_glm(y, columns, **options):
+    return sm.GLM(y, X[:, columns], FAMILIES.Poisson(), **options)
+
+
+def relation(a, b):
+    return nonnest.compare(a, b).pairs[0]["relation"]
+
+
+@pytest.mark.parametrize(
+    ("y", "family"),
+    [
+        (COUNT, FAMILIES.Poisson(FAMILIES.links.Sqrt())),
+        (COUNT, FAMILIES.NegativeBinomial(FAMILIES.links.Power(0.3), alpha=0.7)),
+        (BINARY, FAMILIES.Binomial(FAMILIES.links.Cauchy())),
+        (BINARY, FAMILIES.Binomial(FAMILIES.links.LogLog())),
+        ((AMOUNT + 5) * 1e7, FAMILIES.Gamma(FAMILIES.links.Identity())),
+        (AMOUNT * 1e-7, FAMILIES.Gaussian(LOG)),
+        (AMOUNT, FAMILIES.InverseGaussian(LOG)),
+        (AMOUNT * BINARY, FAMILIES.Tweedie(var_power=1.4)),
+    ],
+)
+def test_frequency_weights_are_repeated_rows_in_any_family(y, family):
+    rows = np.repeat(np.arange(N), W.astype(int))
+    columns = ([0, 1], [0, 2], [0, 1, 3])
+    weighted = [sm.GLM(y, X[:, c], family, freq_weights=W).fit(tol=0, rtol=1e-12) for c in columns]
+    repeated = [sm.GLM(y[rows], X[rows][:, c], family).fit(tol=0, rtol=1e-12) for c in columns]
+    found, expected = (nonnest.compare(fits).to_frame() for fits in (weighted, repeated))
+    np.testing.assert_allclose(found.statistic, expected.statistic, rtol=1e-4)
+    assert list(found.test) == ["shi", "score", "shi"]
+    read = candidate(weighted[2])
+    moved = read.params + 0.01
+    _, scores, hessian = read.evaluate(moved)
+    slopes = approx_fprime(moved, lambda p: read.evaluate(p)[0], 1e-5, centered=True)
+    np.testing.assert_allclose(scores.T, slopes, rtol=1e-4, atol=1e-5)
+    bends = approx_fprime(moved, lambda p: read.evaluate(p)[1] @ W, 1e-3, centered=True)
+    np.testing.assert_allclose(hessian, bends, rtol=1e-3, atol=0.05)
+
+
+def test_variance_weights_make_the_outcome_a_mean_of_draws():
+    trials = RNG.integers(5, 40, N)
+    wins = RNG.binomial(trials, stats.logistic.cdf(X[:, 1]))
+    shares = sm.GLM(wins / trials, X[:, :2], FAMILIES.Binomial(), var_weights=trials).fit()
+    np.testing.assert_allclose(
+        candidate(shares).llobs, stats.binom.logpmf(wins, trials, shares.mu), atol=1e-6
+    )
+    junk = sm.GLM(np.c_[wins, trials - wins], X[:, [0, 3]], FAMILIES.Binomial()).fit()
+    assert nonnest.compare(good=shares, junk=junk).best == "good"
+    rates = poisson_glm(COUNT / W, [0, 1], var_weights=W).fit()
+    assert relation(rates, fit("Poisson", [0, 1])) == "identical"
+    assert relation(rates, fit("Poisson", [0, 1, 2])) == "a in b"
+    spread = sm.GLM(COUNT / W, X, FAMILIES.NegativeBinomial(alpha=0.5), var_weights=W).fit()
+    expected = stats.nbinom.logpmf(COUNT, 2 * W, 2 / (2 + spread.mu))
+    np.testing.assert_allclose(candidate(spread).llobs, expected, atol=1e-4)
+
+
+def test_variance_weights_on_whole_counts_are_sampling_weights():
+    weights = RNG.lognormal(3, 0.5, N)
+    theirs = [
+        sm.GLM(BINARY, X[:, c], FAMILIES.Binomial(), var_weights=weights).fit()
+        for c in ([0, 1], [0, 3])
+    ]
+    ours = [nonnest.Logit(BINARY, X[:, c], weights).fit() for c in ([0, 1], [0, 3])]
+    assert nonnest.shi(*theirs).statistic == pytest.approx(nonnest.shi(*ours).statistic)
+    with pytest.raises(InputError, match="weight the rows differently"):
+        nonnest.compare(poisson_glm(COUNT, [0, 1], var_weights=W).fit(), fit("NB2", [0, 3]))
+
+
+def test_a_result_is_judged_by_itself_and_not_by_its_models_latest_fit():
+    model = poisson_glm(COUNT, [0, 1])
+    quasi, proper = model.fit(scale="X2"), model.fit()
+    with pytest.raises(InputError, match="quasi-likelihood"):
+        candidate(quasi)
+    model.fit(scale="dev")
+    assert candidate(proper).llobs.sum() == pytest.approx(proper.llf)
+    model = sm.GLM(AMOUNT, X, FAMILIES.Gamma(LOG))
+    fits = model.fit(scale=0.5), model.fit(scale="dev"), model.fit(), model.fit(scale=2)
+    assert [candidate(each).n_params for each in fits] == [4, 5, 5, 4]
+    assert candidate(fits[0]).llobs.sum() == pytest.approx(fits[0].llf)
+
+
+def test_a_fixed_scale_means_known_errors():
+    theirs = sm.WLS(AMOUNT, X, W).fit(cov_type="fixed scale", cov_kwds={"scale": 4})
+    np.testing.assert_allclose(
+        candidate(theirs).llobs, stats.norm.logpdf(theirs.resid, scale=2 / np.sqrt(W))
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["WLS", "Logit", "MNLogit", "Ordered", "Poisson", "ZIP", "GLM Gaussian", "GLM trials"]
+)
+def test_redundant_columns_change_no_test(name):
+    plain, padded = fit(name, [0, 1, 2]), fit(name, [0, 1, 1, 2])
+    assert candidate(padded).n_params == candidate(plain).n_params
+    found, expected = (nonnest.compare(each, fit(name, [0, 3])) for each in (padded, plain))
+    assert found.pairs[0]["statistic"] == pytest.approx(expected.pairs[0]["statistic"], rel=1e-3)
+
+
+@pytest.mark.parametrize("constraint", ["x1 = x2", "x1 + 2 * x3 = 0.5"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        sm.Poisson(COUNT, X),
+        sm.Logit(BINARY, X),
+        sm.GLM(BINARY, X, FAMILIES.Binomial(FAMILIES.links.Probit())),
+        sm.GLM(AMOUNT, X),
+        poisson_glm(COUNT, slice(None), exposure=W),
+    ],
+)
+def test_a_constrained_fit_is_nested_in_the_free_one(model, constraint):
+    groups = {"cov_type": "cluster", "cov_kwds": {"groups": np.arange(N) % 40}}
+    held, free = model.fit_constrained(constraint, disp=0, **groups), model.fit(disp=0)
+    result = nonnest.compare(held, free)
+    assert (result.pairs[0]["relation"], result.pairs[0]["test"]) == ("a in b", "score")
+    assert result.n_clusters == 40
+    lr = nonnest.lr_test(model.fit_constrained(constraint, disp=0), free)
+    expected = 2 * (free.llf - held.llf)
+    if type(getattr(model, "family", None)) is FAMILIES.Gaussian:
+        expected = N * np.log(held.deviance / free.deviance)
+    assert (lr.df, lr.statistic) == (1, pytest.approx(expected, rel=1e-5))
+
+
+def test_a_regularised_fit_is_taken_at_its_own_estimates():
+    separated = np.c_[X, BINARY * (X[:, 3] > 1)]
+    for result, rival in [
+        (sm.Logit(BINARY, separated).fit_regularized(alpha=3, disp=0), fit("Probit", [0, 1])),
+        (poisson_glm(COUNT, [0, 1, 2]).fit_regularized(alpha=0.2), fit("NB2", [0, 3])),
+        (poisson_glm(COUNT, [0, 1]).fit_regularized(alpha=0.2, L1_wt=0), fit("NB2", [0, 3])),
+        (sm.MNLogit(COUNT > 1, X).fit_regularized(alpha=5, disp=0), fit("Probit", [0, 1])),
+    ]:
+        compared = nonnest.compare(result, rival)
+        assert "regularised" in compared.pairs[0]["verdict"]
+        expected = result.model.loglike(result.params.ravel("F"))
+        assert compared.models[0]["llf"] == pytest.approx(expected)
+
+
+def test_a_tweedie_has_a_probability_at_zero_and_a_density_elsewhere():
+    def tweedie(y, columns=(0, 1), **options):
+        return sm.GLM(y, X[:, columns], FAMILIES.Tweedie(**options)).fit()
+
+    y = AMOUNT * (COUNT > 0)
+    result = nonnest.compare(tweedie(y, var_power=1.3), tweedie(y, [0, 3], var_power=1.5))
+    assert result.best == "a"
+    with pytest.raises(InputError, match="density"):
+        nonnest.compare(tweedie(y, var_power=1.3), sm.OLS(y, X).fit())
+    gamma = sm.GLM(AMOUNT, X[:, :2], FAMILIES.Gamma(LOG)).fit()
+    assert relation(tweedie(AMOUNT, var_power=2), gamma) == "identical"
+    for options in ({}, {"var_power": 2.5}, {"var_power": 1.5, "eql": True}):
+        with pytest.raises(InputError, match="quasi-likelihood"):
+            candidate(tweedie(AMOUNT, **options))
+
+
+@pytest.mark.parametrize("name", ["OLS", "Logit", "GLM Poisson", "NB2", "MNLogit", "Ordered"])
+def test_a_result_without_its_data_is_refused(name):
+    result = fit(name, [0, 1])
+    result.remove_data()
+    with pytest.raises(InputError, match="remove_data"):
+        candidate(result)
+
+
+def test_a_share_or_a_rate_without_its_denominator_is_refused():
+    for result in (sm.Logit(1 / (1 + AMOUNT), X).fit(disp=0), poisson_glm(AMOUNT, [0]).fit()):
+        with pytest.raises(InputError, match="quasi-likelihood"):
+            candidate(result)
+
+
+@pytest.mark.parametrize(
+    "larger",
+    [sm.NegativeBinomial, sm.NegativeBinomialP, sm.ZeroInflatedPoisson, ZINB],
+)
+def test_poisson_gets_a_verdict_where_the_larger_model_runs_to_it(larger):
+    y = (
+        np.random.default_rng(1).binomial(12, MEAN / (1.5 + MEAN)) + 1
+    )  # too few zeros, too little spread
+    poisson, rival = sm.Poisson(y, X).fit(disp=0), larger(y, X).fit(disp=0)
+    result = nonnest.compare(poisson, rival)
+    assert result.models[1]["status"] == "boundary"
+    assert result.models[1]["llf"] == pytest.approx(poisson.llf, abs=1e-6)
+    assert (result.pairs[0]["relation"], result.pairs[0]["pvalue"]) == ("a in b", 1)
+    assert nonnest.compare(rival, sm.Poisson(y, X[:, [0, 3]] + [0, 1]).fit(disp=0)).pairs[0]["test"]
+
+
+def test_count_models_know_what_they_contain():
+    poisson, geometric = sm.Poisson(COUNT, X).fit(disp=0), sm.GLM(COUNT, X, NB_FAMILY).fit()
+    every = [0, 1, 2, 3]
+    assert relation(poisson, geometric) == "non-nested"
+    for small, large in [(geometric, "NB2"), (poisson, "Hurdle"), (poisson, "Generalised")]:
+        pair = nonnest.compare(small, fit(large, every)).pairs[0]
+        assert (pair["relation"], pair["test"]) == ("a in b", "score")
+    assert relation(fit("ZIP", every), fit("ZINB", every)) == "a in b"
+
+
+def test_an_empty_cell_of_counts_is_separation():
+    cell = 1.0 * (COUNT == 0) * (X[:, 3] > 1)
+    fits = [poisson_glm(COUNT, [0]).fit(), sm.Poisson(COUNT, np.c_[X, cell]).fit(disp=0)]
+    assert candidate(fits[0]).status == "converged"
+    assert np.array_equal(candidate(fits[1]).separated, cell)
+
+
+def series(cov_type, **settings):
+    return sm.OLS(AMOUNT, X[:, :2]).fit(cov_type=cov_type, cov_kwds=settings)
+
+
+UNIT, TIME = np.divmod(np.arange(N), 40)
+
+
+@pytest.mark.parametrize(
+    ("result", "clusters"),
+    [
+        (series("HAC", maxlags=4), np.arange(N) // 50),
+        (series("hac", maxlags=33), np.arange(N) // 100),
+        (series("hac-panel", maxlags=2, groups=UNIT), UNIT),
+        (series("nw-panel", maxlags=2, time=TIME), UNIT),
+        (series("hac-panel", maxlags=2, groups=UNIT // 5), np.arange(N) // 50),
+        (series("hac-groupsum", maxlags=1, time=TIME), TIME // 5),
+        (series("cluster", groups=np.c_[UNIT, UNIT // 2]), UNIT // 2),
+    ],
+)
+def test_dependent_rows_become_clusters(result, clusters):
+    rival = fit("OLS", [0, 2])
+    expected = nonnest.shi(fit("OLS", [0, 1]), rival, cluster=clusters)
+    assert nonnest.compare(result, rival).pairs[0]["pvalue"] == pytest.approx(expected.pvalue)
+
+
+def test_dependence_that_no_clusters_capture_is_refused_unless_they_are_given():
+    rival = fit("OLS", [0, 2])
+    for result, words in [
+        (series("cluster", groups=np.c_[UNIT, TIME]), "two ways"),
+        (series("HAC", maxlags=100), "too few"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            nonnest.compare(result, rival)
+        assert nonnest.compare(result, rival, cluster=UNIT).n_clusters == 10

@@ -19,7 +19,7 @@ def candidate(fit: object) -> Candidate:
     if isinstance(fit, Fit):
         return fit_candidate(fit)
     if any(kind.__module__.startswith("statsmodels.") for kind in type(fit).__mro__):
-        from nonnest.comparison.statsmodels_results import read_result
+        from nonnest.comparison.foreign.statsmodels_results import read_result
 
         return read_result(fit)
     if hasattr(fit, "llobs"):

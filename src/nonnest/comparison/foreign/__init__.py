@@ -1,0 +1,1 @@
+"""The fits of statsmodels as candidates. Loaded only when one is passed."""

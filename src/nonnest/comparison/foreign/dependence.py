@@ -1,0 +1,94 @@
+"""The dependence between rows that a statsmodels covariance allows for, as clusters."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import isqrt
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nonnest._typing import Integers
+from nonnest.errors import InputError, option
+from nonnest.inference.covariance import cluster_codes
+
+# Stretches of time are nearly independent if each is several times as long as the lags.
+_FEWEST_STRETCHES, _USUAL_STRETCHES = 4, 8
+_LEAST_LAGS, _USUAL_LAGS = 2, 3
+
+
+def clusters_of(
+    cov_type: str, settings: Mapping[str, Any], n_rows: int
+) -> tuple[ArrayLike, str | None] | None:
+    """A label for each row and what they are called, or None if the rows are independent."""
+    kind = cov_type.lower()
+    if kind in ("nonrobust", "fixed scale", "fixed_scale", "hc0", "hc1", "hc2", "hc3"):
+        return None
+    if kind in ("cluster", "cluster-crv3", "cluster-jk"):
+        return _one_way(settings["groups"], n_rows)
+    if kind not in ("hac", "hac-panel", "hac-groupsum"):
+        raise _refusal(f"The tests cannot allow for statsmodels' cov_type={cov_type!r}.")
+    lags = settings["maxlags"]
+    if kind == "hac-groupsum":
+        periods = np.unique(settings["time"], return_inverse=True)[1]
+        return (_stretches(periods, lags), "stretch of time") if lags != 0 else (periods, "period")
+    if lags == 0:
+        return None
+    if kind == "hac":
+        return _stretches(np.arange(n_rows), lags), "stretch of time"
+    return _panel(settings["groups"], settings["time"], lags, n_rows)
+
+
+def _one_way(groups: ArrayLike, n_rows: int) -> tuple[ArrayLike, str | None]:
+    if np.ndim(groups) == 1:
+        name = getattr(groups, "name", None)
+        return groups, None if name is None else str(name)
+    first, second = (cluster_codes(column, n_rows) for column in np.asarray(groups).T[:2])
+    n_cells = len(np.unique(first * n_rows + second))
+    for coarse, fine in ((first, second), (second, first)):
+        if fine.max() + 1 == n_cells:
+            return coarse, None
+    raise _refusal("The fit is clustered in two ways that cross, and the tests allow for only one.")
+
+
+def _panel(
+    groups: ArrayLike | None, time: ArrayLike | None, lags: int | None, n_rows: int
+) -> tuple[Integers, str]:
+    """Each unit is a cluster. Where there are too few, their series are cut into stretches."""
+    if groups is None:  # A unit begins wherever time goes back.
+        times = np.asarray(time)
+        units = np.cumsum(np.r_[False, times[1:] < times[:-1]])
+    else:
+        units = np.unique(groups, return_inverse=True)[1]
+    n_units = units.max() + 1
+    if n_units == 1:
+        return _stretches(np.arange(n_rows), lags), "stretch of time"
+    labels, wanted = units * _USUAL_STRETCHES, -(-_USUAL_STRETCHES // n_units)
+    for unit in range(n_units if wanted > 1 else 0):
+        length = int(np.count_nonzero(units == unit))
+        pieces = np.clip(length // (_USUAL_LAGS * _lags(lags, length)), 1, wanted)
+        labels[units == unit] += np.arange(length) * pieces // length
+    return labels, "unit" if len(np.unique(labels)) == n_units else "unit and stretch of time"
+
+
+def _stretches(periods: Integers, lags: int | None) -> Integers:
+    """Runs of consecutive periods. Their number and their length both grow with the series."""
+    length = periods.max() + 1
+    lags = _lags(lags, length)
+    if length < _FEWEST_STRETCHES * _LEAST_LAGS * lags:
+        raise _refusal(
+            f"With maxlags={lags}, {length} periods are too few to test on: that takes "
+            f"{_FEWEST_STRETCHES} nearly independent stretches of {_LEAST_LAGS * lags} periods."
+        )
+    most = max(_USUAL_STRETCHES, isqrt(length) // 4)
+    return periods * np.clip(length // (_USUAL_LAGS * lags), _FEWEST_STRETCHES, most) // length
+
+
+def _lags(lags: int | None, length: int) -> int:
+    """Without `maxlags`, statsmodels uses this rule of Newey and West's."""
+    return int(4 * (length / 100) ** (2 / 9)) if lags is None else int(lags)
+
+
+def _refusal(cause: str) -> InputError:
+    return InputError(f"{cause} Say which clusters to use, with {option('cluster')}.")

@@ -1,0 +1,65 @@
+"""Any other statsmodels likelihood, read through its own `loglikeobs` by differences."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+from statsmodels.base.model import LikelihoodModel
+from statsmodels.discrete.discrete_model import DiscreteModel, MNLogit
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.othermod.betareg import BetaModel
+
+from nonnest._typing import Floats
+from nonnest.comparison.candidates import Candidate
+from nonnest.comparison.foreign.index_model import Index, independent_columns, off_peak
+from nonnest.errors import InputError
+from nonnest.estimation.squares import differences, second_differences, units
+from nonnest.families.structure import Structure
+
+# Scores that others span to within this are those of a redundant parameter.
+_REDUNDANT = 1e-7
+
+
+def generic_candidate(model: LikelihoodModel, params: Floats, is_regularised: bool) -> Candidate:
+    n_rows = len(model.endog)
+
+    def rows(point: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.reshape(model.loglikeobs(point), (n_rows, -1)).sum(axis=1)
+
+    try:
+        llobs = rows(params)
+    except (AttributeError, NotImplementedError, ValueError) as error:
+        raise InputError(
+            f"{type(model).__name__} gives no log-likelihood for each row. It needs a method "
+            "loglikeobs(params) that does."
+        ) from error
+    read = Candidate("", llobs, len(params), y=model.endog)
+    if isinstance(model, DiscreteModel | OrderedModel | BetaModel):
+        read.is_discrete = not isinstance(model, BetaModel)
+    if type(model) in (OrderedModel, MNLogit):
+        read.describe = partial(_structure, model)
+    if not np.isfinite(llobs).all():
+        return off_peak(read, llobs, is_regularised)
+    steps = np.diag(units(rows, params, np.ones(n_rows))) / np.sqrt(n_rows)
+    rough = differences(rows, params, steps).T
+    kept = independent_columns(rough, _REDUNDANT)
+    # Each column is about a standard error long, and they are uncorrelated.
+    basis = steps[:, kept] @ np.linalg.inv(np.linalg.qr(rough[:, kept], mode="r"))
+    read.n_params = len(kept)
+    read.differentiate = lambda: (
+        differences(rows, params, basis),
+        second_differences(lambda point: (rows(point) - llobs).sum(), params, basis),
+    )
+    read.check_peak()
+    return off_peak(read, llobs, is_regularised) if read.off_peak else read
+
+
+def _structure(model: OrderedModel | MNLogit) -> Structure:
+    """The thresholds take the place of a constant."""
+    is_ordered, offset = type(model) is OrderedModel, getattr(model, "offset", None)
+    x = np.column_stack([model.exog, np.ones(len(model.endog))]) if is_ordered else model.exog
+    index = Index.of("index", x, np.zeros(x.shape[1]), 0.0 if offset is None else offset)
+    family = type(model).__name__, model.distr.name if is_ordered else None
+    return Structure(family, index.terms(), lists_all_reductions=False)

@@ -1,0 +1,209 @@
+"""A likelihood of linear indices, rebuilt from another package's fit and judged by its own peak."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.linalg import qr
+
+from nonnest._typing import Booleans, Floats
+from nonnest.comparison.candidates import SHORT_OF_PEAK, Candidate
+from nonnest.estimation.maximise import newton
+from nonnest.families.structure import Signs, Structure, Term
+
+# From the indices (K, n): the rows' log-likelihoods, and their derivatives (K, n) and (K, K, n).
+Rows: TypeAlias = Callable[[Floats], tuple[Floats, Floats, Floats]]
+
+REGULARISED = "it is regularised"
+NOT_CONVERGED = "statsmodels did not converge. Refit with a higher maxiter or another method."
+
+_COLLINEAR = 1e-11
+# Below this curvature a row, the estimates have run off along a direction.
+_FLAT = 1e-7
+# A search that starts further toward an edge than this index can stall on the plateau there.
+_CLEAR_OF_EDGE = -4.0
+
+
+class Index(NamedTuple):
+    """One linear index: independent `columns`, an `offset`, and its `values` in the fit.
+
+    One that `has_edge` removes a part of the model as it runs to minus infinity.
+    """
+
+    quantity: Hashable
+    columns: Floats
+    offset: Floats
+    values: Floats
+    has_edge: bool = False
+
+    @classmethod
+    def of(
+        cls, quantity: Hashable, x: Floats, params: Floats, offset: Floats | float = 0.0
+    ) -> Index:
+        """Leaves out the redundant columns that statsmodels lets through."""
+        x, offset = np.asarray(x, float), np.zeros(len(x)) + offset
+        return cls(quantity, x[:, independent_columns(x)], offset, x @ params + offset)
+
+    @classmethod
+    def constant(cls, quantity: Hashable, value: float, n_rows: int) -> Index:
+        return cls.of(quantity, np.ones((n_rows, 1)), np.array([value]))
+
+    @classmethod
+    def fixed(cls, quantity: Hashable, values: Floats) -> Index:
+        return cls(quantity, np.empty((len(values), 0)), values, values)
+
+    def shifted(self, by: Floats) -> Index:
+        return self._replace(offset=self.offset + by, values=self.values + by)
+
+    def terms(self, signs: Signs | None = None) -> list[Term]:
+        signs = signs or {self.quantity: 1.0}
+        return [Term(self.columns, signs), Term(self.offset[:, None], signs, free=False)]
+
+
+@dataclass
+class IndexModel:
+    """`describe` gives the structure from the indices. `unit` is the first one's natural size.
+
+    The parameters are the coefficients of orthonormal columns, so units cannot upset the search.
+    """
+
+    rows: Rows
+    given: Sequence[Index]
+    describe: Callable[[Sequence[Index]], Structure]
+    y: Floats
+    weights: Floats | None
+    is_discrete: bool | Booleans = True
+    unit: float = 1.0
+
+    @cached_property
+    def indices(self) -> list[Index]:
+        sizes = np.sqrt(len(self.y)) * np.array([self.unit] + [1.0] * (len(self.given) - 1))
+        return [
+            index._replace(columns=np.linalg.qr(index.columns)[0] * size)
+            for index, size in zip(self.given, sizes, strict=True)
+        ]
+
+    def evaluate(self, params: Floats) -> tuple[Floats, Floats, Floats]:
+        """The rows' log-likelihoods, the scores (P, n) and the Hessian."""
+        columns = [index.columns for index in self.indices]
+        with np.errstate(all="ignore"):
+            llobs, first, second = self.rows(self._moves(params) + self._offsets)
+            second = second if self.weights is None else second * self.weights
+            scores = np.vstack([x.T * slope for x, slope in zip(columns, first, strict=True)])
+            blocks = [
+                [(x.T * bend) @ z for z, bend in zip(columns, bends, strict=True)]
+                for x, bends in zip(columns, second, strict=True)
+            ]
+        return llobs, scores, np.block(blocks)
+
+    def candidate(self, is_regularised: bool) -> Candidate:
+        """The fit at its maximum or supremum, unless statsmodels' estimates lie well below it."""
+        theirs = self._coefficients([index.values for index in self.indices])
+        llobs = self.evaluate(theirs)[0]
+        peak = newton(self._totals, self._start()) if len(theirs) else None
+        params = peak.theta if peak else theirs
+        top, scores, hessian = self.evaluate(params)
+        read = Candidate("", top, len(params), lambda: (scores, hessian), y=self.y)
+        read.describe = lambda: self.describe(self.indices)
+        read.is_discrete, read.params, read.evaluate = self.is_discrete, params, self.evaluate
+        if not np.isfinite(hessian).all():
+            return off_peak(read, llobs, is_regularised)
+        curvatures, axes = np.linalg.eigh(-hessian / (len(self.y) * self._mean_weight))
+        is_flat = np.abs(curvatures) < _FLAT
+        # A density that flattens out has no supremum to compare.
+        if peak and peak.status != "converged" and is_flat.any() and np.all(self.is_discrete):
+            curved = axes[:, ~is_flat]
+            read.differentiate = lambda: (curved.T @ scores, curved.T @ hessian @ curved)
+            self._mark_limit(read, axes[:, is_flat])
+        read.weights = self.weights
+        read.check_peak()
+        is_short = not (top - llobs) @ self._shares < SHORT_OF_PEAK
+        is_excused = not is_regularised and (read.is_at_supremum or self._was_misled(llobs))
+        if read.off_peak or (is_short and not is_excused):
+            return off_peak(read, llobs, is_regularised)
+        return read
+
+    @cached_property
+    def _offsets(self) -> Floats:
+        return np.array([index.offset for index in self.indices])
+
+    @cached_property
+    def _mean_weight(self) -> float:
+        return 1.0 if self.weights is None else float(self.weights.mean())
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """The weights, with a mean of 1."""
+        return np.ones(len(self.y)) if self.weights is None else self.weights / self._mean_weight
+
+    def _moves(self, params: Floats) -> Floats:
+        ends = np.cumsum([index.columns.shape[1] for index in self.indices])
+        pairs = zip(self.indices, np.split(params, ends[:-1]), strict=True)
+        return np.array([index.columns @ part for index, part in pairs])
+
+    def _coefficients(self, values: Sequence[Floats]) -> Floats:
+        with np.errstate(invalid="ignore"):  # a failed fit's values may be infinite
+            parts = [
+                (value - index.offset) @ index.columns / np.square(index.columns).sum(axis=0)
+                for index, value in zip(self.indices, values, strict=True)
+            ]
+        return np.concatenate(parts)
+
+    def _start(self) -> Floats:
+        values = [
+            np.full(len(self.y), _CLEAR_OF_EDGE)
+            if index.has_edge and not index.values.max() > _CLEAR_OF_EDGE
+            else index.values
+            for index in self.indices
+        ]
+        start = self._coefficients(values)
+        return np.where(np.isfinite(start), start, 0.0)
+
+    def _totals(self, params: Floats) -> tuple[float, Floats, Floats]:
+        llobs, scores, hessian = self.evaluate(params)
+        with np.errstate(invalid="ignore", over="ignore"):  # a trial step may leave the domain
+            return float(llobs @ self._shares), scores @ self._shares, hessian / self._mean_weight
+
+    def _was_misled(self, llobs: Floats) -> bool:
+        """Whether statsmodels' search crossed an edge or stalled beside one, as it often does."""
+        edges = [index.values for index in self.indices if index.has_edge]
+        is_lost = not np.isfinite(llobs).all()
+        return any(is_lost or values.min() < _CLEAR_OF_EDGE for values in edges)
+
+    def _mark_limit(self, read: Candidate, flat: Floats) -> None:
+        moving = np.max([np.abs(self._moves(axis)) for axis in flat.T], axis=0) > 1e-3 * self.unit
+        separated: Booleans = moving[0]
+        read.is_at_supremum = True
+        if separated.any():
+            read.status, read.separated = "separation", separated
+            read.failure = f"Its regressors predict {separated.sum():,} rows with certainty."
+        else:
+            names = [str(i.quantity) for i, m in zip(self.indices, moving, strict=True) if m.any()]
+            read.status = "boundary"
+            read.failure = f"Its {' and '.join(names)} ran to the edge of the range."
+        # The score test needs estimates from which every parameter can move both ways.
+        read.params = None
+
+
+def off_peak(read: Candidate, llobs: Floats, is_regularised: bool) -> Candidate:
+    """The model of `read` at other estimates, whose rows have these log-likelihoods."""
+    other = Candidate("", llobs, read.n_params, describe=read.describe, y=read.y)
+    other.is_discrete, other.differentiate = read.is_discrete, read.differentiate
+    if is_regularised and np.isfinite(llobs).all():
+        other.off_peak = REGULARISED
+    else:
+        other.status, other.failure = "not_converged", NOT_CONVERGED
+    return other
+
+
+def independent_columns(x: Floats, tolerance: float = _COLLINEAR) -> np.ndarray:
+    """The positions of as many columns as span all of them."""
+    if not x.size:
+        return np.arange(0)
+    lengths = np.maximum(np.linalg.norm(x, axis=0), 1e-300)
+    _, upper, order = qr(x / lengths, mode="raw", pivoting=True)
+    return np.sort(order[: np.count_nonzero(np.abs(upper.diagonal()) > tolerance)])
