@@ -11,7 +11,7 @@ from .comparison.procedures.variance import variance_test as variance_test
 from .comparison.procedures.vuong import vuong as vuong
 from .comparison.procedures.wild_score import score_test as score_test
 from .comparison.table import table as table
-from .data.files.readers import read as read
+from .data.files.read import read as read
 from .errors import InputError as InputError
 from .games.strategic import Strategic as Strategic
 from .games.tree import Leaf as Leaf

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from nonnest.data.files.readers import read as read_table
+from nonnest.data.files.read import read as read_table
 from nonnest.errors import InputError
 
 REFERENCE = Path(__file__).parents[2] / "reference" / "files"

@@ -5,10 +5,12 @@ import unicodedata
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from nonnest.errors import InputError, option
 
@@ -23,6 +25,7 @@ MEASUREMENT = re.compile(r"-\d*[.,]\d+|\d*[.,]\d{6,}")
 _PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 _TRUTH = {"true": True, "false": False}
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
+_PLAIN = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?\t)++")
 _NUMBER = {
     mark: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -118,14 +121,30 @@ def exact(column: pd.Series) -> pd.Series:
 def interpret(name: str, column: pd.Series, reading: Reading, hint: Hint) -> pd.Series:
     """A column as numbers, truth values or dates if all its cells are, or else as tidy text."""
     if column.dtype.kind == "O":
-        positions, distinct = pd.factorize(column)
-        texts, gaps = [tidy(cell) for cell in distinct], reading.gaps
-        cells = {text: cell for text, cell in zip(texts, distinct, strict=True) if text not in gaps}
-        meanings = _meanings(name, cells, reading, hint).set_axis(list(cells))
-        values = meanings.reindex(texts).array.take(positions, allow_fill=True)
+        positions, distinct = pd.factorize(column.to_numpy(object))
+        meanings = None if reading.decimal == "," else _plain_numbers(distinct)
+        if meanings is None:
+            texts, gaps = [tidy(cell) for cell in distinct], reading.gaps
+            cells = {text: c for text, c in zip(texts, distinct, strict=True) if text not in gaps}
+            meanings = _meanings(name, cells, reading, hint)
+            meanings = meanings.set_axis(pd.Index(cells, object)).reindex(pd.Index(texts, object))
+        values = meanings.array.take(positions, allow_fill=True)
         column = pd.Series(values, column.index, values.dtype)
         column = exact(column) if column.dtype in ("Int64", "UInt64") else column
     return reading.without_codes(column).rename(name)
+
+
+def _plain_numbers(distinct: np.ndarray) -> pd.Series | None:
+    """A shortcut for numbers written as Python writes them, which are too many to take singly."""
+    text = "\t".join(distinct) + "\t" if infer_dtype(distinct) == "string" else ""
+    if not _PLAIN.fullmatch(text) or text.count("\t") != len(distinct):
+        return None
+    if "." in text and not decimal_mark(distinct):
+        return None
+    values = pd.Series(
+        distinct.astype(float) if "." in text else pd.array(distinct.astype(np.int64))
+    )
+    return values if values.is_unique else None
 
 
 def _meanings(name: str, cells: dict[str, object], reading: Reading, hint: Hint) -> pd.Series:
@@ -135,11 +154,13 @@ def _meanings(name: str, cells: dict[str, object], reading: Reading, hint: Hint)
     if cells and all(map(_DATE.fullmatch, cells)):
         dates = pd.to_datetime(as_written, format="ISO8601", errors="coerce")
         return as_written if dates.hasnans else dates
+    is_quantity = reading.is_quantity(name) or any(map(MEASUREMENT.fullmatch, islice(cells, 400)))
+    if not is_quantity and not all(map(is_number, cells)):
+        return as_written
     # A workbook's own numbers have a point, whatever mark was typed in its text cells.
     typed = dict.fromkeys(text for text, cell in cells.items() if isinstance(cell, str))
     mark = reading.decimal or decimal_mark(typed)
     numbers = [number(text, (mark or hint.mark or ".") if text in typed else ".") for text in cells]
-    is_quantity = reading.is_quantity(name) or any(map(MEASUREMENT.fullmatch, cells))
     if None in numbers:
         if not is_quantity or 2 * numbers.count(None) > len(numbers):
             return as_written

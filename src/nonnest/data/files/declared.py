@@ -66,8 +66,9 @@ def as_declared(
         levels = column.cat.categories
         column = column.cat.remove_categories([level for level in levels if tidy(level) in gaps])
     elif held == "string":
-        texts = {cell: tidy(cell) for cell in column.dropna().unique()}
-        column = column.map({cell: text for cell, text in texts.items() if text not in gaps})
+        positions, distinct = pd.factorize(column.to_numpy(object))
+        texts = [np.nan if text in gaps else text for text in map(tidy, distinct)]
+        column = pd.Series(np.array([*texts, np.nan], object)[positions], column.index, object)
     elif column.dtype == object and held in ("integer", "floating", "decimal"):
         numbers = [cells.number(str(n), ".") if isinstance(n, Decimal) else n for n in column]
         column = cells.exact(pd.Series(pd.array(numbers), column.index))

@@ -4,9 +4,10 @@ import csv
 import io
 import re
 import warnings
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 import chardet
 import pandas as pd
@@ -19,9 +20,45 @@ from nonnest.errors import InputError, option
 _USUAL_MARKS = {",": ".", ";": ","}
 
 
+class _Body(io.TextIOBase):
+    """Hands pandas the text in chunks, and takes from each, in passing, what the checks need."""
+
+    def __init__(self, text: TextIO, separator: str, width: int) -> None:
+        self._text, self._separator = text, separator
+        self._contents = bytes({*range(256)} - {*f'{separator}"\n'.encode()})
+        self._row = (separator * (width - 1) + "\n").encode()
+        self._header = separator.join(map(str, range(width))) + "\n"
+        self._skeleton: list[bytes] = []
+        self._tail: deque[str] = deque(maxlen=2)
+
+    def read(self, size: int | None = -1, /) -> str:
+        chunk = self._text.read(size or -1)
+        if len(chunk) != size:  # the end of the file
+            chunk = chunk.rstrip("\n\x1a\0")
+        if chunk:
+            self._skeleton.append(chunk.encode().translate(None, self._contents))
+            self._tail.append(chunk)
+        chunk, self._header = self._header + chunk, ""
+        return chunk.replace("\0", " ")  # pandas would end the cell there
+
+    def is_rectangle(self) -> bool:
+        """Whether each line had all its fields, which pandas does not check for chosen columns."""
+        skeleton = b"".join([*self._skeleton, b"\n"])
+        rectangle = self._row * skeleton.count(b"\n")
+        if b'"' in skeleton:
+            skeleton = b"".join(skeleton.replace(b'""', b"").split(b'"')[::2])
+        return skeleton == rectangle and self._separator != " "  # Spaces may repeat.
+
+    def last_rows(self) -> list[list[str]]:
+        lines = "".join(self._tail).replace('"', "").split("\n")[-2000:]
+        return [row for line in lines if any((row := line.split(self._separator))[1:])]
+
+
 def read_delimited(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFrame:
-    content, encoding = _as_utf8(stream.read(), reading.encoding)
-    separator, found, head, content = _layout(content, reading)
+    if not (raw := stream.read()):
+        raise InputError("The file is empty.")
+    encoding = reading.encoding or chardet.detect(raw, max_bytes=len(raw))["encoding"]
+    separator, found, head = _layout(_open(raw, encoding), reading)
     names = found.columns()
     if not head:
         raise InputError("There are no rows below the header.")
@@ -34,12 +71,11 @@ def read_delimited(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFr
     # pandas converts the columns that are beyond doubt. The others stay as written, for now.
     plain = [at for at in names if _is_plain(samples[at], at in in_use, separator)]
     mark = reading.decimal or next(filter(None, map(marks.get, plain)), ".")
+    body = _Body(_below(found, _open(raw, encoding), separator), separator, len(found.names))
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         frame = pd.read_csv(
-            io.BytesIO(content),
+            body,
             sep=separator,
-            header=0,
-            names=range(len(found.names)),
             usecols=list(names),
             index_col=False,
             skip_blank_lines=False,
@@ -47,64 +83,61 @@ def read_delimited(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFr
             keep_default_na=False,
             na_values=list(cells.MISSING - {*reading.keep}),
             decimal="." if mark == separator else mark,
-            dtype={at: object for at in names if at not in plain or mark == separator},
+            dtype={str(at): object for at in names if at not in plain or mark == separator},
         )
+    frame.columns = sorted(names)
     # A row may be a note if it has nothing but text in its first cell.
     first = next(at for at, name in enumerate(found.names) if name)
     telling = frame[[at for at in names if at > first or frame[at].dtype.kind != "O"]]
     has_notes = all(telling[at].hasnans for at in telling) and telling.isna().all(axis=1).any()
-    if has_notes or not _is_rectangle(content, separator, len(found.names)):
-        rows = islice(_rows(io.BytesIO(content), separator), 1, len(frame) + 1)
+    if has_notes or not body.is_rectangle():
+        rows = islice(_rows(_below(found, _open(raw, encoding), separator), separator), len(frame))
         frame = frame.take(header.data_rows(_with_sound_quotes(rows, separator, found), found))
     frame.index += found.row + 2
     table = header.join(cells.interpret(names[at], frame[at], reading, hint) for at in names)
-    tail = content[-200_000:].decode(errors="replace").replace('"', "").split("\n")[1:]
-    last_rows = [line.split(separator) for line in tail[-2000:]]
-    header.check_totals(table, [row for row in last_rows if any(row[1:])])
-    if not re.match("utf|ascii", encoding, re.IGNORECASE) and not reading.encoding:
+    header.check_totals(table, body.last_rows())
+    if not re.match("utf|ascii", str(encoding), re.IGNORECASE) and not reading.encoding:
         table.attrs["encoding"] = encoding
     return table
 
 
-def _as_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
-    if not raw:
-        raise InputError("The file is empty.")
-    encoding = encoding or chardet.detect(raw, max_bytes=len(raw))["encoding"]
+def _open(raw: bytes, encoding: str | None) -> TextIO:
     if encoding is None:
         raise InputError(
             "This does not look like text. End the name with its format, such as .dta, .sav, "
             f".xlsx or .rds, or give {option('encoding')} if it is text."
         )
     try:
-        text = io.TextIOWrapper(io.BytesIO(raw), encoding).read()
+        return io.TextIOWrapper(io.BytesIO(raw), encoding)
     except LookupError:
         raise InputError(f"{option('encoding')} must name a code page, not {encoding!r}.") from None
-    # pandas would end a cell at a NUL.
-    return text.encode().strip(b"\x1a\0").rstrip(b"\n").replace(b"\0", b" "), encoding
 
 
-def _rows(lines: Iterable[bytes], separator: str) -> Iterator[list[str]]:
-    return csv.reader(map(bytes.decode, lines), delimiter=separator, skipinitialspace=True)
+def _rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _layout(content: bytes, reading: Reading) -> tuple[str, Header, list[list[str]], bytes]:
-    """The separator, the header, the first rows below it, and the text from the header on."""
-    lines = list(islice(io.BytesIO(content), 2 * header.HEAD_ROWS))
+def _below(found: Header, text: TextIO, separator: str) -> TextIO:
+    list(islice(_rows(text, separator), found.row + 1))
+    return text
+
+
+def _layout(text: TextIO, reading: Reading) -> tuple[str, Header, list[list[str]]]:
+    """The separator, the header, and the first rows below it."""
+    lines = list(islice(text, 2 * header.HEAD_ROWS))
     heads = {separator: list(_rows(lines, separator)) for separator in ",;\t|"}
     heads = {separator: rows for separator, rows in heads.items() if header.width(rows) > 1} or {
         separator: list(_rows(lines, separator)) for separator in ", "
     }
     headers = {key: header.find_header(rows, reading.columns) for key, rows in heads.items()}
     separator = max(headers, key=lambda key: headers[key].merit)
-    found, stream = headers[separator], io.BytesIO(content)
-    list(islice(_rows(stream, separator), found.row))
-    content, head = content[stream.tell() :], heads[separator][found.row + 1 :]
+    found = headers[separator]
+    head = heads[separator][found.row + 1 :]
     # R's write.table puts a name before each row, and none above those names.
     row_names = {row[0] for row in head if len(row) == len(found.names) + 1 and row[-1]}
-    if len(row_names) == len(head) > 0 and (separator in " \t" or content[:1] == b'"'):
+    if len(row_names) == len(head) > 0 and (separator in " \t" or lines[0][0] == '"'):
         found = found._replace(names=["", *found.names])
-        content = f'""{separator}'.encode() + content
-    return separator, found, head, content
+    return separator, found, head
 
 
 def _is_plain(texts: list[str], is_quantity: bool, separator: str) -> bool:
@@ -114,17 +147,6 @@ def _is_plain(texts: list[str], is_quantity: bool, separator: str) -> bool:
     filled = [text.lstrip("-") for text in texts if text not in cells.MISSING]
     is_ungrouped = separator == "," or any(len(text) > 3 for text in filled)
     return is_quantity and is_ungrouped and all(map(str.isdigit, filled))
-
-
-def _is_rectangle(content: bytes, separator: str, width: int) -> bool:
-    """Whether each line has `width` fields, which pandas does not check for chosen columns."""
-    if separator == " " and (b"  " in content or b"\n " in content):
-        return False
-    skeleton = content.translate(None, bytes({*range(256)} - {*f'{separator}"\n'.encode()})) + b"\n"
-    n_lines = skeleton.count(b"\n")
-    if b'"' in skeleton:
-        skeleton = b"".join(skeleton.replace(b'""', b"").split(b'"')[::2])
-    return skeleton == (separator.encode() * (width - 1) + b"\n") * n_lines
 
 
 def _with_sound_quotes(

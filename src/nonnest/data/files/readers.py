@@ -6,9 +6,8 @@ import gzip
 import io
 import lzma
 import os
-import warnings
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -32,56 +31,6 @@ _READERS: dict[str, Callable[[str, BinaryIO, Reading], pd.DataFrame]] = {
     **dict.fromkeys(_WORKBOOKS, read_workbook),
 }
 _COMPRESSED = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
-
-
-def read(
-    path: str | os.PathLike[str],
-    columns: Iterable[str] | None = None,
-    *,
-    sheet: str | None = None,
-    missing: Iterable[str | float] | str | float = (),
-    keep: Iterable[str] | str = (),
-    numbers: Iterable[str] | str = (),
-    decimal: str | None = None,
-    encoding: str | None = None,
-) -> pd.DataFrame:
-    """Read a data file as the command line does: text, Stata, SPSS, SAS, R, Parquet or a workbook.
-
-    Parameters
-    ----------
-    path : str or path
-        The end of its name gives the format. It may be compressed.
-    columns : list of str, optional
-        The columns to read. The default is all of them.
-    sheet : str, optional
-        A workbook's sheet, an object in an R workspace, or a file in a .zip.
-    missing : list, optional
-        Further codes or labels that mean a missing value, such as -99 or "Refused".
-    keep : list of str, optional
-        Usual spellings of a missing value, such as "NA", that are labels in this file.
-    numbers : list of str, optional
-        Columns to read as numbers, in spite of value labels, leading zeros or a type of text.
-    decimal : {".", ","}, optional
-        The decimal mark, for a column in which 1.500 could mean either.
-    encoding : str, optional
-        The code page, such as "cp1251". That of a text file is detected otherwise.
-
-    Returns
-    -------
-    pandas.DataFrame
-        Indexed by the file's own row numbers.
-
-    Examples
-    --------
-    >>> read("examples/crisis.csv", ["war", "g"]).shape
-    (900, 2)
-    """
-    lists = map(_listed, (() if columns is None else columns, missing, keep, numbers))
-    wanted, gaps, labels, numeric = lists
-    table = read_table(path, Reading(wanted, sheet, gaps, labels, numeric, decimal, encoding))
-    if "encoding" in table.attrs:
-        warnings.warn(encoding_note(table.attrs.pop("encoding")), stacklevel=2)
-    return table
 
 
 def encoding_note(encoding: str) -> str:
@@ -131,8 +80,3 @@ def _read(name: Path, stream: BinaryIO, reading: Reading) -> pd.DataFrame:
     if reading.encoding and _READERS.get(suffix) in (read_workbook, read_parquet):
         raise InputError(f"This format is always Unicode, so leave out {option('encoding')}.")
     return _READERS.get(suffix, read_delimited)(suffix, stream, reading)
-
-
-def _listed(values: Iterable[object] | float) -> list[str]:
-    several = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-    return list(dict.fromkeys(map(str, several)))
