@@ -17,7 +17,7 @@ from setuptools.errors import CompileError
 
 CORE = Path("src/_core")
 INCLUDE = Path("build/include")
-VECTORISED = ["kernels", "sums"]  # Built once for each variant.
+VECTORISED = ["kernels", "sums", "reductions"]  # Built once for each variant.
 # Tracing takes the GIL, so in the inner loops it would profile a different program.
 TRACED = ["evaluation", "family", "likelihood", "samples", "search"]
 MODULES = [path.stem for path in sorted(CORE.glob("*.pyx")) if path.stem not in VECTORISED]
@@ -118,7 +118,8 @@ class BuildCore(build_ext):
             flags = plain_flags
             source, _, variant = extension.name.rpartition(".")[2].partition("_")
             if source in VECTORISED:
-                flags = kernel_flags + VARIANTS[variant] + (sum_flags if source == "sums" else [])
+                flags = kernel_flags + VARIANTS[variant]
+                flags += [] if source == "kernels" else sum_flags
                 extension.define_macros.append(("PREFETCH", prefetch))
             extension.extra_compile_args = mode_flags + flags
             extension.extra_link_args = mode_flags

@@ -1,7 +1,8 @@
 """Sums over a tile's rows: all of a gradient, a Hessian or a Gram matrix.
 
 A running total vectorises only if the compiler may reorder additions, which would break the
-kernels' exp and log. So this module alone is compiled that way, once for each instruction set.
+kernels' exp and log. So only this module and reductions.pyx are compiled that way, once for each
+instruction set.
 """
 
 from cpython.pycapsule cimport PyCapsule_GetPointer

@@ -3,6 +3,7 @@
 import os
 from importlib import import_module
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 
 def _available() -> tuple[str, ...]:
@@ -21,3 +22,7 @@ if VARIANT not in AVAILABLE:
     )
 KERNELS = import_module(f"nonnest._core.kernels_{VARIANT}").KERNELS
 import_module(f"nonnest._core.sums_{VARIANT}").complete(KERNELS)
+if TYPE_CHECKING:
+    from nonnest._core import reductions as reductions
+else:
+    reductions = import_module(f"nonnest._core.reductions_{VARIANT}")

@@ -176,13 +176,22 @@ def test_calibrated_tests_hold_their_level_where_the_binomial_does_not(design):
 
 
 @pytest.mark.parametrize("clusters", [None, np.arange(500) % 40])
-def test_the_size_of_the_blocks_changes_nothing(clusters, monkeypatch):
+def test_the_order_of_the_rows_changes_nothing(clusters):
     game, probit = (model.fit() for model in Design("collapsed").models(np.random.default_rng(4)))
     sides = candidate(game).batch(True, (0, 0, 1)), candidate(probit).batch(True)
-    sampling = sample.Sampling(np.arange(500.0) % 3, clusters)
-    whole = reduce_rows(*sides, TESTS, sampling=sampling)
-    monkeypatch.setattr(sample, "_BLOCK_ROWS", 17)
-    for key, value in reduce_rows(*sides, TESTS, sampling=sampling).items():
+
+    def numbers(order):
+        def moved(rows):
+            return rows and rows._replace(
+                llobs=rows.llobs[:, order], scores=rows.scores[..., order]
+            )
+
+        fits = [s._replace(compared=moved(s.compared), maximised=moved(s.maximised)) for s in sides]
+        labels = None if clusters is None else clusters[order]
+        return reduce_rows(*fits, TESTS, sampling=sample.Sampling(order % 3.0, labels))
+
+    whole = numbers(np.arange(500))
+    for key, value in numbers(np.random.default_rng(0).permutation(500)).items():
         np.testing.assert_allclose(value, whole[key], rtol=1e-7, atol=1e-8, err_msg=key)
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from nonnest._core.variant import reductions
 from nonnest._typing import Floats
 from nonnest.comparison.sample import FitBatch, Spread, each_times
 
@@ -21,7 +22,7 @@ class Influence:
     def __init__(self, a: FitBatch, b: FitBatch, spread: Spread) -> None:
         self.fits, self._spread = (a, b), spread
         own = [(fit.maximised or fit.compared).derivatives for fit in self.fits]
-        self._bases = [_whitener(hessian) for _, hessian in own]
+        self._bases = [reductions.cholesky_roots(-hessian, 0, True) for _, hessian in own]
         self._signs = np.repeat([1.0, -1.0], [basis.shape[-1] for basis in self._bases])
         size = len(self._signs)
 
@@ -35,7 +36,7 @@ class Influence:
                 self._g[self._signs == sign] = end + np.arange(basis.shape[-1])
                 end += basis.shape[-1]
         self._deviations = spread.deviations(_stacked(scores, bases), overwrite=True)
-        self._joint = spread.counted(self._deviations) @ self._deviations.mT
+        self._joint = reductions.products(spread.counted(self._deviations), self._deviations)
         self._u, self._covariance = self._deviations[:, :size], self._joint[:, :size, :size]
 
     @cached_property
@@ -62,13 +63,23 @@ class Influence:
         )
         return _diagonal(first, -second)
 
+    @cached_property
+    def _gain(self) -> Floats:
+        """M with which estimation adds G'U + U'HU / 2 = U' M T to the ratio. T is (U, G)."""
+        size = len(self._signs)
+        matrices = np.zeros((len(self._joint), size, self._joint.shape[-1]))
+        matrices[..., :size] = self._curvature / 2
+        matrices[:, np.arange(size), self._g] += self._signs
+        return matrices
+
     def with_estimates(self, deviations: Floats) -> Floats:
         """The differences' `deviations` (B, 1, U), with what each unit adds through the estimates.
 
         That is nothing where the estimates maximise the likelihoods that are compared.
         """
         totals = [self._spread.sampling.total(fit.compared.derivatives[0]) for fit in self.fits]
-        return deviations + each_times(np.hstack(totals)[:, None], self.to_g.mT) @ self._u
+        slope = each_times(np.hstack(totals)[:, None], self.to_g.mT)
+        return deviations + _stacked([self._u], [slope])
 
     def jackknife_variance(self, deviations: Floats, is_at_maxima: bool) -> Floats:
         """The variance of the likelihood ratio, from how it moves as each unit is left out.
@@ -81,8 +92,7 @@ class Influence:
         if is_at_maxima:
             gains = self._signs / 2 @ np.square(u)
         else:
-            pull = self._signs[:, None] * self._deviations[:, self._g] + self._curvature @ u / 2
-            gains = np.einsum("bpu,bpu->bu", pull, u)
+            gains = reductions.quadratic_forms(self._gain, [self._deviations], False)
         rest = (1 - spread.shares) * spread.scale
         changes = (deviations - gains[:, None] / rest) / rest
         total = spread.counted(changes).sum(axis=-1)[:, 0]
@@ -92,19 +102,19 @@ class Influence:
     def adjusted_eigenvalues(self) -> Floats:
         """The like weights, (B, 2 P), of a likelihood ratio that the estimates need not maximise.
 
-        Estimation adds G'U + U'HU / 2 to the ratio, with H its Hessian: a quadratic form in
-        (G, U), whose mean is half the weights' sum.
+        What estimation adds is a quadratic form in (U, G), whose mean is half the weights' sum.
+        A fit that is not collapsed has one G and U, and so adds weights of zero.
         """
-        both = np.concatenate([self._g, np.arange(len(self._signs))])
-        of_g, of_u = np.split(_root(self._joint[:, both[:, None], both]), 2, axis=1)
-        mixed = of_g.mT * self._signs @ of_u
-        return _eigenvalues(mixed + mixed.mT + of_u.mT @ self._curvature @ of_u)
+        size, root = len(self._signs), _root(self._joint)
+        half = root[:, :size].mT @ self._gain @ root
+        values = np.pad(_eigenvalues(half + half.mT), ((0, 0), (0, 2 * size - root.shape[-1])))
+        return np.sort(values)
 
     def moments(self, rows: Floats) -> tuple[Floats, Floats]:
         """Of the totals of `rows` (B, K, n): the variances, and the covariances with U."""
         deviations = self._spread.deviations(rows, overwrite=True)
         counted = self._spread.counted(deviations)
-        return np.vecdot(counted, deviations), each_times(counted, self._u.mT)
+        return np.vecdot(counted, deviations), reductions.products(counted, self._u)
 
     def spread(self, variances: Floats, direct: Floats, slopes: Floats) -> tuple[Floats, Floats]:
         """The `moments` of K totals, once they also move with the estimates.
@@ -119,27 +129,25 @@ class Influence:
 def _stacked(parts: Sequence[Floats], bases: Sequence[Floats]) -> Floats:
     """Each part (B, any, n) times its basis, one below another."""
     batch, _, n_rows = parts[0].shape
-    stack, first = np.empty((batch, sum(part.shape[1] for part in parts), n_rows)), 0
+    stack, first = np.empty((batch, sum(basis.shape[1] for basis in bases), n_rows)), 0
     for part, basis in zip(parts, bases, strict=True):
-        np.matmul(basis, part, out=stack[:, first : first + part.shape[1]])
-        first += part.shape[1]
+        reductions.transform(basis, [part], stack[:, first : first + basis.shape[1]])
+        first += basis.shape[1]
     return stack
 
 
 def _diagonal(first: Floats, second: Floats) -> Floats:
     """The block-diagonal matrices of two batches."""
-    corner = np.zeros((len(first), first.shape[-1], second.shape[-1]))
-    return np.block([[first, corner], [corner.mT, second]])
+    size = first.shape[-1]
+    both = np.zeros((len(first), size + second.shape[-1], size + second.shape[-1]))
+    both[:, :size, :size], both[:, size:, size:] = first, second
+    return both
 
 
 def _root(covariance: Floats) -> Floats:
     """L with L L' = a covariance that may be singular."""
-    finite = np.isfinite(covariance).all(axis=(1, 2))
-    root, usable = np.full(covariance.shape, np.nan), covariance[finite]
     # A ridge just above rounding admits a Cholesky root, at a tenth of the cost of a symmetric one.
-    ridge = 1e-12 * np.linalg.trace(usable)[:, None, None] + 1e-300
-    root[finite] = np.linalg.cholesky(usable + ridge * np.eye(usable.shape[-1]))
-    return root
+    return reductions.cholesky_roots(covariance, 1e-12, False)
 
 
 def _eigenvalues(matrices: Floats) -> Floats:
@@ -148,16 +156,3 @@ def _eigenvalues(matrices: Floats) -> Floats:
     values = np.full(matrices.shape[:2], np.nan)
     values[finite] = np.linalg.eigvalsh(matrices[finite])
     return values
-
-
-def _whitener(hessian: Floats) -> Floats:
-    """W with W (-hessian) W' = I, whatever the units; NaN where there is no maximum."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        scale = 1 / np.sqrt(-np.diagonal(hessian, axis1=1, axis2=2))
-        scaled = -hessian * scale[:, :, None] * scale[:, None, :]
-    finite = np.isfinite(scaled).all(axis=(1, 2))
-    values, axes = np.linalg.eigh(scaled[finite])
-    lengths = np.sqrt(np.where(values > 0, values, np.nan))
-    basis = np.full(hessian.shape, np.nan)
-    basis[finite] = axes.mT * scale[finite, None, :] / lengths[..., None]
-    return basis

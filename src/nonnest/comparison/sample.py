@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from nonnest._typing import Booleans, Floats, Integers
+from nonnest._core.variant import reductions
+from nonnest._typing import Floats, Integers
 from nonnest.comparison.curve_match import CurveMatch
 from nonnest.inference.units import Units
-
-_BLOCK_ROWS = 4096
 
 
 class LogLikelihoods(NamedTuple):
@@ -70,9 +69,9 @@ class Sampling:
     def units(self, shape: tuple[int, int]) -> Units:
         return Units(shape, self.clusters, self.weights, self.weight_type)
 
-    def weighted(self, values: Floats, rows: slice = slice(None)) -> Floats:
-        """`values` (B, K, n), or those of some `rows`, times their weights."""
-        return values if self.weights is None else values * self.weights[..., None, rows]
+    def weighted(self, values: Floats) -> Floats:
+        """`values` (B, K, n) times their weights."""
+        return values if self.weights is None else values * self.weights[..., None, :]
 
     def total(self, values: Floats) -> Floats:
         """The weighted sums (B, K) of `values` (B, K, n)."""
@@ -80,11 +79,9 @@ class Sampling:
             return values.sum(axis=-1)
         return np.vecdot(values, self.weights[..., None, :])
 
-    def count(self, chosen: Booleans) -> Floats:
-        if self.weights is not None:
-            return np.vecdot(chosen, self.weights[..., None, :])
-        # Several times as fast as count_nonzero along an axis.
-        return np.bitwise_count(np.packbits(chosen, axis=-1)).sum(axis=-1, dtype=float)
+    def weights_for(self, shape: tuple[int, ...]) -> Floats | None:
+        """The weights (B, n), as the compiled reductions take them."""
+        return None if self.weights is None else np.broadcast_to(self.weights, shape)
 
 
 class Spread:
@@ -107,9 +104,12 @@ class Spread:
 
     def deviations(self, values: Floats, overwrite: bool = False) -> Floats:
         """Each unit's total (B, K, U) of `values` (B, K, n), less its share of the whole."""
-        expected = self.sampling.total(values)[..., None] * self.shares
         if self.units is None:
-            return np.subtract(values, expected, out=values if overwrite else None)
+            values = np.ascontiguousarray(values)
+            out = values if overwrite else np.empty(values.shape)
+            reductions.centre(values, self.sampling.weights_for(values.shape[::2]), out)
+            return out
+        expected = self.sampling.total(values)[..., None] * self.shares
         return (self.units.total(self.units.weigh(values)) - expected) * self.scale
 
     def counted(self, deviations: Floats) -> Floats:
@@ -121,11 +121,6 @@ class Spread:
 
 
 INDEPENDENT = Sampling()
-
-
-def blocks(n_rows: int) -> Iterator[slice]:
-    """Runs of rows few enough that the work on them stays in the cache."""
-    return (slice(first, first + _BLOCK_ROWS) for first in range(0, n_rows, _BLOCK_ROWS))
 
 
 def each_times(rows: Floats, matrices: Floats) -> Floats:

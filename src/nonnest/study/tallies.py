@@ -51,8 +51,8 @@ def choice_rows(
         row["mc_se"] = rates.standard_error(*shares["power"])
         row |= {"usable": n_usable, "replications": total}
         row |= {name: rates.share(*share) for name, share in of_all.items()}
-        for name, share in (shares | of_all).items():
-            row[f"{name}_low"], row[f"{name}_high"] = rates.wilson(*share, level)
+        for name, (count, among) in (shares | of_all).items():
+            row[f"{name}_low"], row[f"{name}_high"] = rates.wilson(count, among, level)
         yield row
 
 

@@ -8,19 +8,20 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from nonnest._typing import Booleans, Floats, Integers
+from nonnest._core.variant import reductions
+from nonnest._typing import Booleans, Floats
 from nonnest.comparison.candidates import Cluster
 from nonnest.comparison.circumstances import Circumstances
 from nonnest.comparison.differences import Differences, Numbers
 from nonnest.comparison.pair import Pair
 from nonnest.comparison.record import Rule, Test, penalty
 from nonnest.comparison.results import Result, pvalue_text
-from nonnest.comparison.sample import blocks, each_times
+from nonnest.comparison.sample import each_times
 from nonnest.comparison.tails import binomial_tail, matched_level
 from nonnest.errors import InputError, check_choice, option
 
 # A log-likelihood near 0 is the logarithm of a probability near 1, and has its absolute error.
-_TIE_ABSOLUTE, _TIE_RELATIVE, _TIE_WIDEST = 1e-15, 1e-11, 1e-8
+_TIE_WIDTHS = 1e-15, 1e-11, 1e-8  # absolute, relative and widest
 
 
 def clarke(
@@ -169,14 +170,14 @@ CLARKE, CLARKE_BINOMIAL = Calibrated(), Binomial()
 
 
 class _Count(NamedTuple):
-    """The rows on each side (2, B, K, n) of K distinct thresholds, and their totals (B, K).
+    """How many rows (B, K) lie on each side of K distinct thresholds.
 
-    `places` gives each correction's threshold. Ties are on neither side.
+    `places` gives each correction's threshold. Ties are on neither side, and NaN in `untied`.
     """
 
     thresholds: Floats
     places: dict[str, int]
-    sides: Booleans
+    untied: Floats
     above: Floats
     below: Floats
 
@@ -188,24 +189,14 @@ def _count(differences: Differences) -> _Count:
     rows, n, corrections = differences.rows, differences.n, differences.corrections
     prices = [penalty(name, differences.extra_params, n) / n for name in corrections]
     thresholds, places = np.unique(prices, return_inverse=True)
-    batch, n_rows = rows.shape
-    sides = np.empty((2, batch, len(thresholds), n_rows), bool)
-    for k, threshold in enumerate(thresholds):
-        np.greater(rows, threshold, out=sides[0, :, k])
-        np.less(rows, threshold, out=sides[1, :, k])
-    ties = _ties(differences)
-    sides[:, differences.numbers["identical"]] = False
-    sides[:, ties // n_rows, :, ties % n_rows] = False
-    above, below = differences.sampling.count(sides)
-    return _Count(thresholds, dict(zip(corrections, places, strict=True)), sides, above, below)
-
-
-def _ties(differences: Differences) -> Integers:
-    """The flat positions of the rows whose difference is rounding error."""
-    rows = differences.rows
-    near = np.flatnonzero((rows < _TIE_WIDEST) & (rows > -_TIE_WIDEST))
-    size = np.maximum(*(np.abs(fit.compared.llobs.flat[near]) for fit in differences.fits))
-    return near[np.abs(rows.flat[near]) <= _TIE_ABSOLUTE + _TIE_RELATIVE * size]
+    llobs = np.ascontiguousarray(differences.fits[0].compared.llobs)
+    weights = differences.sampling.weights_for(rows.shape)
+    untied, counts = reductions.count_sides(
+        np.ascontiguousarray(rows), llobs, thresholds, weights, *_TIE_WIDTHS
+    )
+    is_identical = differences.numbers["identical"]
+    untied[is_identical], counts[:, is_identical] = np.nan, 0
+    return _Count(thresholds, dict(zip(corrections, places, strict=True)), untied, *counts)
 
 
 def _count_variances(differences: Differences, count: _Count) -> Floats:
@@ -215,48 +206,24 @@ def _count_variances(differences: Differences, count: _Count) -> Floats:
     models do, its slope at the estimates is far less than on the way from where the null would put
     them. So a first pass finds that way, and a second takes the slope midway.
     """
-    influence, sampling = differences.influence, differences.sampling
-    counted = count.sides[0] | count.sides[1]
-    votes = counted * (-count.above / np.maximum(count.above + count.below, 1e-300))[..., None]
-    votes += count.sides[0]
-    at_estimates = influence.moments(votes)
-    to_errors, errors = influence.root.mT @ influence.to_g, np.empty_like(differences.rows)
+    influence, (_, _, untied, above, below) = differences.influence, count
+    weights = differences.sampling.weights_for(untied.shape)
+    share = above / np.maximum(above + below, 1e-300)
+    at_estimates = influence.moments(reductions.votes(untied, count.thresholds, share))
+    scores = [fit.compared.derivatives[0] for fit in differences.fits]
+    variances = reductions.quadratic_forms(influence.root.mT @ influence.to_g, scores, True)
+    precisions = 1 / np.sqrt(variances + 1e-200)
 
-    def row_blocks() -> Iterator[tuple[slice, Floats, Floats]]:
-        """Each block's rows, their scores, and their excess over the thresholds."""
-        parts = [fit.compared.derivatives[0] for fit in differences.fits]
-        for rows in blocks(errors.shape[-1]):
-            scores = np.concatenate([part[..., rows] for part in parts], axis=1)
-            yield rows, scores, differences.rows[:, None, rows] - count.thresholds[:, None]
+    def slopes(shifts: Floats, precisions: Floats) -> Floats:
+        return reductions.density_sums(
+            shifts, scores, untied, count.thresholds, precisions, weights
+        )
 
-    def slope(rows: slice, scores: Floats, excess: Floats, bandwidth: float) -> Floats:
-        density = _normal_density(excess, bandwidth * errors[:, None, rows])
-        density *= counted[..., rows]
-        return each_times(sampling.weighted(density, rows), scores.mT)
-
-    first, second = np.zeros((2, *at_estimates[1].shape))
-    for rows, scores, excess in row_blocks():
-        moves = to_errors @ scores
-        errors[:, rows] = np.sqrt(np.einsum("bpn,bpn->bn", moves, moves) + 1e-200)
-        first += slope(rows, scores, excess, 1.0)
+    first = slopes(np.zeros(at_estimates[1].shape), precisions)
     variance, with_estimates = influence.spread(*at_estimates, first)
-    lead = (count.above - count.below) / 2
-    way = with_estimates * (lead / np.maximum(variance, 1e-100))[..., None]
-    halfway = each_times(way, influence.to_g) / 2
-    for rows, scores, excess in row_blocks():
-        excess -= each_times(halfway, scores)
-        second += slope(rows, scores, excess, 0.5)
+    way = with_estimates * ((above - below) / 2 / np.maximum(variance, 1e-100))[..., None]
+    second = slopes(each_times(way, influence.to_g) / 2, 2 * precisions)
     return influence.spread(*at_estimates, second)[0]
-
-
-def _normal_density(x: Floats, scale: Floats) -> Floats:
-    """Overwrites `x`."""
-    inverse = np.sqrt(0.5) / scale
-    x *= inverse
-    x *= -x
-    np.exp(np.maximum(x, -450, out=x), out=x)  # beyond, exp is slow and adds nothing
-    x *= inverse / np.sqrt(np.pi)
-    return x
 
 
 def _votes(numbers: Numbers, rule: Rule) -> tuple[Floats, Floats]:

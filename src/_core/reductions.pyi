@@ -1,0 +1,28 @@
+# One module for each instruction set, reductions_<variant>, is built from reductions.pyx.
+from collections.abc import Sequence
+
+from nonnest._typing import Floats
+
+def centre(values: Floats, weights: Floats | None, out: Floats) -> None: ...
+def products(x: Floats, y: Floats) -> Floats: ...
+def transform(matrices: Floats, parts: Sequence[Floats], out: Floats) -> None: ...
+def quadratic_forms(matrices: Floats, parts: Sequence[Floats], is_squared: bool) -> Floats: ...
+def count_sides(
+    differences: Floats,
+    llobs: Floats,
+    thresholds: Floats,
+    weights: Floats | None,
+    absolute: float,
+    relative: float,
+    widest: float,
+) -> tuple[Floats, Floats]: ...
+def votes(untied: Floats, thresholds: Floats, shares: Floats) -> Floats: ...
+def density_sums(
+    shifts: Floats,
+    parts: Sequence[Floats],
+    untied: Floats,
+    thresholds: Floats,
+    precisions: Floats,
+    weights: Floats | None,
+) -> Floats: ...
+def cholesky_roots(matrices: Floats, ridge: float, is_inverted: bool) -> Floats: ...

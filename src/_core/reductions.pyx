@@ -1,0 +1,375 @@
+"""The tests' passes over rows, for a batch of B data sets. Compiled for each instruction set.
+
+A study's matrices are so small that NumPy spends longer calling BLAS than BLAS spends working.
+`parts` are arrays (B, any, n) that count as one, stacked. `weights` are (B, n), or None. No result
+depends on the others that are computed with it, to the last bit.
+"""
+
+import numpy as np
+
+from libc.math cimport NAN, fabs
+from libc.string cimport memcpy, memset
+
+from nonnest._core.dense cimport cholesky, solve_lower
+from nonnest._core.layout cimport triangle
+
+cdef enum:
+    LANES = 16  # Rows that are worked on at once, in registers.
+    RUN = 400  # Rows that are held in the cache. Not a power of two, whose lines would collide.
+    PANEL = 64  # Runs that fit in the second-level cache.
+
+ctypedef double Run[RUN]
+
+cdef struct Column:
+    const char* first
+    Py_ssize_t to_next_sample, to_next_row
+
+
+cdef class Stack:
+    """Copies runs of rows of some `parts` into `runs`, with `spare` more for the caller."""
+
+    cdef list parts
+    cdef object memory
+    cdef unsigned char[::1] column_memory
+    cdef Column* columns
+    cdef Run* runs
+    cdef Py_ssize_t count, width, n, n_runs
+
+    def __cinit__(self, parts, Py_ssize_t spare=0):
+        cdef const double[:, :, :] part
+        cdef Py_ssize_t j, done = 0
+        self.parts = list(parts)
+        self.count, self.n = parts[0].shape[0], parts[0].shape[2]
+        self.n_runs = (self.n + RUN - 1) // RUN
+        self.width = sum([each.shape[1] for each in parts])
+        self.column_memory = np.empty((self.width + 1) * sizeof(Column), np.uint8)
+        self.columns = <Column*> &self.column_memory[0]
+        for part in self.parts:
+            require(part.shape[0] == self.count and part.shape[2] == self.n)
+            for j in range(part.shape[1]):
+                self.columns[done] = Column(
+                    <const char*> &part[0, j, 0], part.strides[0], part.strides[2]
+                )
+                done += 1
+        cdef double[::1] room = np.empty((self.width + spare) * RUN + 8)
+        self.memory, self.runs = room, <Run*> ((<size_t> &room[0] + 63) & ~<size_t> 63)
+
+    cdef int load(self, Py_ssize_t sample, Py_ssize_t first) noexcept nogil:
+        """Returns the number of rows. Zeros follow, up to a multiple of LANES."""
+        cdef int length = min(self.n - first, RUN)
+        cdef const char* start
+        cdef Py_ssize_t i, j, step
+        for j in range(self.width):
+            step = self.columns[j].to_next_row
+            start = self.columns[j].first + sample * self.columns[j].to_next_sample + first * step
+            if step == sizeof(double):
+                memcpy(self.runs[j], start, length * sizeof(double))
+            else:
+                for i in range(length):
+                    self.runs[j][i] = (<const double*> (start + i * step))[0]
+            memset(&self.runs[j][length], 0, (-length & (LANES - 1)) * sizeof(double))
+        return length
+
+
+cdef int require(bint is_fitting) except -1:
+    if not is_fitting:
+        raise ValueError("The shapes of the arrays do not fit together.")
+    return 0
+
+
+cdef void multiply(
+    int length, const double* matrix, Py_ssize_t height, Py_ssize_t width, Run* x, Run* out
+) noexcept nogil:
+    """out = matrix @ x, three of its rows at a time. The last may be done twice."""
+    cdef double[LANES] first, second, third
+    cdef Py_ssize_t i, j, lane, a, b, c, chunk, triple
+    for chunk in range((length + LANES - 1) // LANES):
+        i = chunk * LANES
+        for triple in range((height + 2) // 3):
+            a, b, c = 3 * triple, min(3 * triple + 1, height - 1), min(3 * triple + 2, height - 1)
+            for lane in range(LANES):
+                first[lane] = second[lane] = third[lane] = 0
+            for j in range(width):
+                for lane in range(LANES):
+                    first[lane] += matrix[a * width + j] * x[j][i + lane]
+                    second[lane] += matrix[b * width + j] * x[j][i + lane]
+                    third[lane] += matrix[c * width + j] * x[j][i + lane]
+            for lane in range(LANES):
+                out[a][i + lane] = first[lane]
+            for lane in range(LANES):
+                out[b][i + lane] = second[lane]
+            for lane in range(LANES):
+                out[c][i + lane] = third[lane]
+
+
+cdef void add_products(
+    int length, Run* x, Py_ssize_t height, Run* y, Py_ssize_t width, bint is_lower, double* out
+) noexcept nogil:
+    """out += x @ y.T, a panel of y at a time. `is_lower` skips the blocks above the diagonal."""
+    cdef Py_ssize_t panel, triple, a, b, end
+    for panel in range((width + PANEL - 1) // PANEL):
+        for triple in range((height + 2) // 3):
+            a, b = 3 * triple, panel * PANEL
+            end = min(b + PANEL, width, a + 3 if is_lower else width)
+            while b < end:
+                add_block(length, x + a, height - a, y + b, width - b, &out[a * width + b], width)
+                b += 4
+
+
+cdef inline void add_block(
+    int length, Run* x, Py_ssize_t height, Run* y, Py_ssize_t width, double* out, Py_ssize_t stride
+) noexcept nogil:
+    """The first three rows of x by the first four of y, where there are so many."""
+    cdef double[3][4] totals
+    cdef (const double*)[3] left
+    cdef (const double*)[4] right
+    cdef Py_ssize_t i, j, k
+    memset(totals, 0, sizeof(totals))
+    for j in range(3):
+        left[j] = x[min(j, height - 1)]
+    for k in range(4):
+        right[k] = y[min(k, width - 1)]
+    for i in range((length + LANES - 1) & -LANES):
+        for j in range(3):
+            for k in range(4):
+                totals[j][k] += left[j][i] * right[k][i]
+    for j in range(min(3, height)):
+        for k in range(min(4, width)):
+            out[j * stride + k] += totals[j][k]
+
+
+def centre(const double[:, :, ::1] values, const double[:, :] weights, double[:, :, ::1] out):
+    """Take each (B, K, n) row's weighted mean from it. `out` may be `values`."""
+    cdef Py_ssize_t sample, k, i, n = values.shape[2]
+    require(np.shape(out) == np.shape(values))
+    check_weights(weights, values.shape[0], n)
+    cdef double mean, size
+    cdef const double* row
+    cdef double* centred
+    with nogil:
+        for sample in range(values.shape[0]):
+            for k in range(values.shape[1]):
+                row, centred = &values[sample, k, 0], &out[sample, k, 0]
+                mean, size = 0, n if weights is None else 0
+                if weights is None:
+                    for i in range(n):
+                        mean += row[i]
+                else:
+                    for i in range(n):
+                        mean += weights[sample, i] * row[i]
+                        size += weights[sample, i]
+                mean /= size
+                for i in range(n):
+                    centred[i] = row[i] - mean
+
+
+def products(x, y):
+    """x @ y.mT, of (B, K, n) and (B, P, n). If they are one array, in half the time."""
+    cdef bint is_same = x is y
+    cdef Stack stack = Stack([x] if is_same else [x, y])
+    cdef Py_ssize_t sample, run, first, j, k, height = x.shape[1], width = y.shape[1]
+    cdef Run* right = stack.runs + stack.width - width
+    result = np.zeros((stack.count, height, width))
+    cdef double[:, :, ::1] out = result
+    with nogil:
+        for sample in range(stack.count):
+            for run in range(stack.n_runs):
+                first = run * RUN
+                add_products(
+                    stack.load(sample, first), stack.runs, height, right, width, is_same,
+                    &out[sample, 0, 0],
+                )
+            for j in range(height if is_same else 0):
+                for k in range(j):
+                    out[sample, k, j] = out[sample, j, k]
+    return result
+
+
+def transform(const double[:, :, ::1] matrices, parts, double[:, :, :] out):
+    """out (B, R, n) = matrices (B, R, P) @ parts. Its rows must be contiguous."""
+    cdef Py_ssize_t sample, run, first, j, height = matrices.shape[1]
+    cdef Stack stack = open_stack(matrices, parts, height)
+    cdef Run* moved = stack.runs + stack.width
+    cdef int length
+    require(np.shape(out) == (stack.count, height, stack.n))
+    require(out.strides[2] == sizeof(double) or stack.n < 2)
+    with nogil:
+        for sample in range(stack.count):
+            for run in range(stack.n_runs):
+                first = run * RUN
+                length = stack.load(sample, first)
+                multiply(length, &matrices[sample, 0, 0], height, stack.width, stack.runs, moved)
+                for j in range(height):
+                    memcpy(&out[sample, j, first], moved[j], length * sizeof(double))
+
+
+def quadratic_forms(const double[:, :, ::1] matrices, parts, bint is_squared):
+    """For each row x of `parts`, |M x|^2 if `is_squared`; or else x' M x, over M's first rows."""
+    cdef Py_ssize_t sample, run, first, i, j, height = matrices.shape[1]
+    cdef Stack stack = open_stack(matrices, parts, height)
+    cdef Run* moved = stack.runs + stack.width
+    cdef Run* other = moved if is_squared else stack.runs
+    cdef double* totals
+    cdef int length
+    require(is_squared or height <= stack.width)
+    result = np.zeros((stack.count, stack.n))
+    cdef double[:, ::1] out = result
+    with nogil:
+        for sample in range(stack.count):
+            for run in range(stack.n_runs):
+                first = run * RUN
+                length, totals = stack.load(sample, first), &out[sample, first]
+                multiply(length, &matrices[sample, 0, 0], height, stack.width, stack.runs, moved)
+                for j in range(height):
+                    for i in range(length):
+                        totals[i] += moved[j][i] * other[j][i]
+    return result
+
+
+cdef Stack open_stack(const double[:, :, ::1] matrices, parts, Py_ssize_t spare):
+    cdef Stack stack = Stack(parts, spare)
+    require(matrices.shape[0] == stack.count and matrices.shape[2] == stack.width)
+    return stack
+
+
+cdef int check_weights(const double[:, :] weights, Py_ssize_t count, Py_ssize_t n) except -1:
+    return require(weights is None or (weights.shape[0] == count and weights.shape[1] == n))
+
+
+def count_sides(
+    const double[:, ::1] differences, const double[:, ::1] llobs, const double[::1] thresholds,
+    const double[:, :] weights, double absolute, double relative, double widest,
+):
+    """The differences (B, n), with NaN at ties; and the rows (2, B, K) above and below thresholds.
+
+    A tie is within `widest` of zero, and within `absolute` plus `relative` times its `llobs`.
+    """
+    cdef Py_ssize_t sample, k, i, count = differences.shape[0], n = differences.shape[1]
+    cdef double above, below, threshold, width
+    cdef double* row
+    require(np.shape(llobs) == (count, n))
+    check_weights(weights, count, n)
+    results = np.empty((count, n)), np.empty((2, count, thresholds.shape[0]))
+    cdef double[:, ::1] untied = results[0]
+    cdef double[:, :, ::1] counts = results[1]
+    with nogil:
+        for sample in range(count):
+            row = &untied[sample, 0]
+            for i in range(n):
+                width = min(absolute + relative * fabs(llobs[sample, i]), widest)
+                row[i] = differences[sample, i] if fabs(differences[sample, i]) > width else NAN
+            for k in range(thresholds.shape[0]):
+                above, below, threshold = 0, 0, thresholds[k]
+                if weights is None:
+                    for i in range(n):
+                        above += 1.0 if row[i] > threshold else 0.0
+                        below += 1.0 if row[i] < threshold else 0.0
+                else:
+                    for i in range(n):
+                        above += weights[sample, i] if row[i] > threshold else 0.0
+                        below += weights[sample, i] if row[i] < threshold else 0.0
+                counts[0, sample, k], counts[1, sample, k] = above, below
+    return results
+
+
+def votes(const double[:, ::1] untied, const double[::1] thresholds, const double[:, :] shares):
+    """(B, K, n): 1 above a threshold and 0 below it, less `shares` (B, K); and 0 at a tie."""
+    cdef Py_ssize_t sample, k, i, count = untied.shape[0], n = untied.shape[1]
+    cdef double excess, share, threshold
+    require(np.shape(shares) == (count, thresholds.shape[0]))
+    result = np.empty((count, thresholds.shape[0], n))
+    cdef double[:, :, ::1] out = result
+    with nogil:
+        for sample in range(count):
+            for k in range(thresholds.shape[0]):
+                share, threshold = shares[sample, k], thresholds[k]
+                for i in range(n):
+                    excess = untied[sample, i] - threshold
+                    out[sample, k, i] = 1 - share if excess > 0 else -share if excess < 0 else 0
+    return result
+
+
+cdef inline double bell(double x) noexcept nogil:
+    """exp(-x^2 / 2) to 1e-13 of its peak: the 64th power of a series. Safe to reorder."""
+    cdef double t = x * x * (-1.0 / 128)
+    cdef double y = 1 + t * (1 + t * (1.0 / 2 + t * (1.0 / 6 + t * (1.0 / 24 + t * (
+        1.0 / 120 + t * (1.0 / 720 + t * (1.0 / 5040 + t * (1.0 / 40320))))))))
+    cdef int _
+    y = y if t > -1 else 0
+    for _ in range(6):
+        y *= y
+    return y
+
+
+def density_sums(
+    const double[:, :, ::1] shifts, parts, const double[:, ::1] untied,
+    const double[::1] thresholds, const double[:, ::1] precisions, const double[:, :] weights,
+):
+    """The sums (B, K, P) of `parts`, weighted by each row's normal density at K thresholds.
+
+    A row's law has the mean `untied` - `shifts` (B, K, P) @ parts, and the standard deviation
+    1 / `precisions`. A row that is NaN in `untied`, or is on the threshold, adds nothing.
+    """
+    cdef Py_ssize_t sample, run, first, i, k, height = thresholds.shape[0]
+    cdef Stack stack = open_stack(shifts, parts, height)
+    cdef Run* densities = stack.runs + stack.width
+    cdef const double* values
+    cdef const double* scales
+    cdef double excess, density, threshold
+    cdef int length
+    require(np.shape(untied) == np.shape(precisions) == (stack.count, stack.n))
+    require(shifts.shape[1] == height)
+    check_weights(weights, stack.count, stack.n)
+    result = np.zeros((stack.count, height, stack.width))
+    cdef double[:, :, ::1] out = result
+    with nogil:
+        for sample in range(stack.count):
+            for run in range(stack.n_runs):
+                first = run * RUN
+                length = stack.load(sample, first)
+                values, scales = &untied[sample, first], &precisions[sample, first]
+                multiply(length, &shifts[sample, 0, 0], height, stack.width, stack.runs, densities)
+                for k in range(height):
+                    threshold = thresholds[k]
+                    for i in range(length):
+                        excess = values[i] - threshold
+                        density = scales[i] * bell((excess - densities[k][i]) * scales[i])
+                        densities[k][i] = 0.3989422804014327 * density if fabs(excess) > 0 else 0
+                    for i in range(0 if weights is None else length):
+                        densities[k][i] *= weights[sample, first + i]
+                add_products(
+                    length, densities, height, stack.runs, stack.width, False, &out[sample, 0, 0]
+                )
+    return result
+
+
+def cholesky_roots(const double[:, :, :] matrices, double ridge, bint is_inverted):
+    """L with L L' = each matrix plus `ridge` times its trace, or L's inverse; else NaN."""
+    cdef Py_ssize_t sample, i, j, size = matrices.shape[1]
+    cdef double trace
+    require(matrices.shape[2] == size)
+    result = np.zeros((matrices.shape[0], size, size))
+    cdef double[:, :, ::1] out = result
+    cdef double[:, ::1] room = np.empty((2, triangle(size) + 1))
+    cdef double* lower = &room[0, 0]
+    cdef double* root = &room[1, 0]
+    with nogil:
+        for sample in range(matrices.shape[0]):
+            trace = 0
+            for i in range(size):
+                trace += matrices[sample, i, i]
+                for j in range(i + 1):
+                    lower[triangle(i) + j] = matrices[sample, i, j]
+            if not cholesky(size, lower, ridge * (trace + 1e-200), root):
+                out[sample, :, :] = NAN
+                continue
+            for j in range(size):
+                for i in range(j, size):
+                    lower[i] = i == j if is_inverted else root[triangle(i) + j]
+                if is_inverted:
+                    solve_lower(size, root, lower, j)
+                else:
+                    lower[j] = 1 / lower[j]  # as it is held
+                for i in range(j, size):
+                    out[sample, i, j] = lower[i]
+    return result
