@@ -14,6 +14,7 @@ from scipy.special import stdtr
 from nonnest._typing import Floats, Integers
 from nonnest.data.arrays import check_row_order
 from nonnest.errors import InputError, option
+from nonnest.estimation.limits import limit_of
 from nonnest.estimation.specification import penalised
 from nonnest.estimation.sum_of_squares import SumOfSquares
 from nonnest.families.transforms import IDENTITY
@@ -31,7 +32,8 @@ if TYPE_CHECKING:
 Fitted = TypeVar("Fitted", bound="Estimable")
 
 # With a standard error above this for atanh(rho), the likelihood is far from quadratic.
-_WEAK = 0.15
+_WEAK = 0.3
+_SIDES = np.array([[-1.0], [1.0]])
 
 
 class FittedParams(Generic[Fitted]):
@@ -120,10 +122,9 @@ class FittedParams(Generic[Fitted]):
         scores, weights = self.surface.rows(self.theta, 1)[1], self.model.weights
         if self.cov_type == "opg":
             return covariance.inverse((scores if weights is None else scores * weights) @ scores.T)
-        units = self._units(self.clusters)
-        cov = covariance.sandwich(self._exact_hessian(), scores, units)
-        if self.cov_type == "cr1":
-            n_clusters, spare = units.number[0], max(self.nobs - len(cov), 1)
+        cov = covariance.sandwich(self._exact_hessian(), scores, self._units(self.clusters))
+        if self.clusters is not None:
+            n_clusters, spare = int(self.clusters.max()) + 1, max(self.nobs - len(cov), 1)
             cov *= n_clusters / (n_clusters - 1) * (self.nobs - 1) / spare
         return cov
 
@@ -132,9 +133,11 @@ class FittedParams(Generic[Fitted]):
         surface, slopes = self.surface, None
         if isinstance(surface, SumOfSquares):
             slopes = surface.standardised(self.theta, 1)[1]
-        elif surface.family.n_indices == 1 and not surface.family.n_responses:
-            bends = surface.family.derivatives(surface.indices(self.theta), surface.leaves, 2)[2]
-            slopes = surface.columns() * np.sqrt(np.abs(bends[0]))
+        elif surface.family.n_indices == 1:
+            indices, responses = surface.indices(self.theta), surface.responses
+            bends = surface.family.derivatives(indices, surface.leaves, 2, responses)[2]
+            slopes = surface.columns()
+            slopes *= np.sqrt(np.abs(bends[0]))
         scores, units = surface.rows(self.theta, 1)[1], self._units(clusters)
         return UnitErrors(scores, self._exact_hessian(), slopes, units, self.squares is not None)
 
@@ -160,10 +163,10 @@ class FittedParams(Generic[Fitted]):
         """The Wald statistic of each parameter."""
         return self.params / self.bse
 
-    @cached_property
+    @property
     def df_params(self) -> Floats:
         """The degrees of freedom of each of `tvalues`: infinite where its law is normal."""
-        return self._degrees(self.surface.jacobian(self.theta))
+        return np.full(len(self.params), self._df)
 
     @cached_property
     def df_tests(self) -> float:
@@ -178,7 +181,7 @@ class FittedParams(Generic[Fitted]):
         """Two-sided p-values for zero: of `tvalues`, or by likelihood ratio where `is_weak`."""
         if self.converged and self.is_weak:
             return np.array([self.wald_test(row).pvalue for row in np.eye(len(self.params))])
-        return 2 * stdtr(self.df_params, -np.abs(self.tvalues))
+        return 2 * stdtr(self._df, -np.abs(self.tvalues))
 
     def critical_value(self, alpha: float) -> float:
         """How many standard errors the interval of a typical estimate reaches to either side."""
@@ -228,17 +231,18 @@ class FittedParams(Generic[Fitted]):
             limits = np.where(np.isinf(limits), limits, np.nextafter(limits, [inf, -inf]))
             bounds = self.profile_bounds(range(len(self.params)), alpha)
             return bounds.clip(limits[:, :1], limits[:, 1:])
-        margins = np.outer(wald.critical_value(alpha, self.df_params), [-1, 1])
-        bounds = self.params[:, None] + self.bse[:, None] * margins
+        margins = wald.critical_value(alpha, self._df) * _SIDES
+        bounds = (self.params + self.bse * margins).T
         for j, transform in enumerate(self.model.transforms):
             if transform != IDENTITY and not transform.relative:
+                reach = np.broadcast_to(margins, bounds.T.shape)[:, j]
                 step = self.cov_theta[j, j] ** 0.5 * (np.arange(len(bounds)) == j)
-                bounds[j] = [self.surface.to_params(self.theta + z * step)[j] for z in margins[j]]
+                bounds[j] = [self.surface.to_params(self.theta + z * step)[j] for z in reach]
         return bounds
 
     def profile_bounds(self, positions: Iterable[int], alpha: float) -> Floats:
         """The profile-likelihood intervals of the parameters at these positions."""
-        critical, bounds = wald.critical_value(alpha, self.df_params), []
+        critical, bounds = np.full(len(self.params), wald.critical_value(alpha, self._df)), []
         if self.is_robust:
             self.require_maximum(f"A profile with {option('cov_type', self.cov_type)}")
         if self.status == "not_converged" or self.squares:
@@ -321,6 +325,13 @@ class FittedParams(Generic[Fitted]):
         is_survey = self.cov_type == "robust" and self.model.weight_type == "sampling"
         return self.converged and (is_survey or self.cov_type in ("jackknife", "cluster"))
 
+    @cached_property
+    def _df(self) -> Floats | float:
+        """`df_params`, as one number where they are all the same."""
+        if self.counts_units:
+            return self._own_errors.degrees(self.surface.jacobian(self.theta))
+        return self.df_tests
+
     def _degrees(self, gradients: Floats) -> Floats:
         if self.counts_units:
             return self._own_errors.degrees(gradients)
@@ -348,5 +359,15 @@ class FittedParams(Generic[Fitted]):
     @cached_property
     def _peak(self) -> Peak:
         objective = penalised(self.surface.evaluate, self.penalty_term, self.surface)  # type: ignore[arg-type]
-        cov = covariance.inverse(-self.hessian()) if self.converged else self.cov_theta
-        return Peak(objective, self.surface, self.model.transforms, self.theta, cov, self._loose)
+        cov, flat = self.cov_theta, None
+        if self.converged:
+            cov = covariance.inverse(-self.hessian())
+        elif self.status == "separation" and self.penalty is None:
+            assert not isinstance(self.surface, SumOfSquares)
+            if limit := limit_of(self.maximum, self.surface):
+                axes = limit.identified
+                flat = np.eye(len(axes)) - axes @ axes.T
+                if axes.size:
+                    cov = axes @ covariance.inverse(axes.T @ -self.hessian() @ axes) @ axes.T
+        transforms = self.model.transforms
+        return Peak(objective, self.surface, transforms, self.theta, cov, self._loose, flat)

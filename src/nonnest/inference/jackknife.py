@@ -11,9 +11,10 @@ from nonnest.inference.units import Units
 
 # A unit with all but this share of the information along a direction determines it alone.
 _ALONE = 1e-9
-# Below this leverage a few terms of a geometric series are cheaper than a decomposition.
-_LIGHT = 0.01
-_SERIES_ERROR = 1e-8
+# For clusters of little leverage, a few terms of a geometric series cost less than decompositions.
+# The series is as long as its heaviest cluster needs, so those far above the mean are left out.
+_LIGHT, _ABOVE_MEAN = 0.25, 20
+_SERIES_ERROR = 1e-7
 _RANK_TOLERANCE = 1e-13
 
 
@@ -36,7 +37,7 @@ def slopes_from_scores(scores: Floats, units: Units) -> Floats:
     A score points the same way, but its length holds the row's residual, and is divided out.
     """
     whiten, _ = whitening(units.gram(units.weigh(scores, 0.5)))
-    lengths = np.square(whiten @ scores).sum(axis=1, keepdims=True)
+    lengths = _squared_lengths(whiten @ scores)[:, None]
     return scores / np.sqrt(np.where(lengths > 0, lengths, 1))
 
 
@@ -53,8 +54,8 @@ class Leverage:
         slopes = units.weigh(slopes, 0.5)
         self.whiten, self.restore = whitening(units.gram(slopes))
         self.rows = self.whiten @ slopes
-        squares = np.einsum("bpn,bpn->bn", self.rows, self.rows)[:, None]
-        self.traces = np.nan_to_num(units.total(squares)[:, 0]) * (units.counts > 0)
+        squares = _squared_lengths(self.rows)[:, None]
+        self.traces = np.fmax(units.total(squares)[:, 0], 0) * (units.counts > 0)
         self._heavy = []
         if units.are_rows:
             self._gains, is_alone = _gains(self.traces)
@@ -62,7 +63,9 @@ class Leverage:
             self.traces[is_alone] = 0
             return
         self.alone = [np.empty((0, slopes.shape[1]))]
-        self._is_light = self.traces < _LIGHT
+        self._is_light = self.traces < np.minimum(
+            _LIGHT, _ABOVE_MEAN * slopes.shape[1] / units.number[:, None]
+        )
         for sample, cluster, block in units.blocks(self.rows, ~self._is_light):
             shares, axes = _principal_axes(block)
             gains, is_alone = _gains(shares)
@@ -76,11 +79,12 @@ class Leverage:
         if units.are_rows:
             return totals + rows * (units.products(rows, totals) * self._gains[:, None])
         steps, term = totals.copy(), totals * self._is_light[:, None]
-        error = largest = self.traces[self._is_light].max(initial=0)
-        while error > _SERIES_ERROR:
+        bounds = np.where(self._is_light, self.traces, 0) ** 2
+        allowed = _SERIES_ERROR**2 * _squared_lengths(totals).sum(axis=1)
+        while (are_open := np.vecdot(_squared_lengths(term), bounds) > allowed).any():
             term = units.total(rows * units.products(rows, term))
+            term[~are_open] = 0  # No sample's result depends on the others in its batch.
             steps += term
-            error *= largest
         for sample, cluster, axes, gains in self._heavy:
             along = np.matvec(axes.mT, totals[sample, :, cluster])
             steps[sample, :, cluster] += np.matvec(axes, gains * along)
@@ -106,6 +110,10 @@ def effective_degrees(sizes: Floats, squares: Floats, counts: Floats) -> Floats:
     rest = counts - (np.arange(sizes.shape[-1]) == largest)
     with np.errstate(invalid="ignore"):
         return np.fmax(np.vecdot(rest, sizes) ** 2 / np.vecdot(rest, squares), 1)
+
+
+def _squared_lengths(vectors: Floats) -> Floats:
+    return np.einsum("bpn,bpn->bn", vectors, vectors)
 
 
 def _principal_axes(block: Floats) -> tuple[Floats, Floats]:

@@ -18,6 +18,7 @@ _MAX_TRIALS = 200
 _MAX_CHEAP_STEPS = 30
 _MAX_STAGES = 8
 _TOLERANCE = 1e-7
+_CLEAR = 1e-5
 _FIRST_STEP = 0.05
 # In whitened units, a coefficient this large has saturated the probabilities that it moves.
 _FAR = 30.0
@@ -42,6 +43,7 @@ class Peak:
 
     `loose` are the positions of correlations that the data hardly determine. Along those the
     objective may rise again, or be level at a limit, where a search from the peak would not see it.
+    `flat` projects onto any directions in which the estimates ran off, and `cov` leaves them out.
     """
 
     def __init__(
@@ -52,9 +54,10 @@ class Peak:
         theta: Floats,
         cov: Floats,
         loose: Sequence[int] = (),
+        flat: Floats | None = None,
     ) -> None:
         self.objective, self.coordinates, self.transforms = objective, coordinates, transforms
-        self.theta, self.cov, self._loose = theta, cov, loose
+        self.theta, self.cov, self._loose, self._flat = theta, cov, loose, flat
         self.height = objective(theta, 0)[0]
         self._index_gradients = coordinates.coefficient_jacobian()
 
@@ -71,6 +74,10 @@ class Peak:
                     points.append((theta, fall))
         return points
 
+    def is_clear(self, vector: Floats) -> bool:
+        """Whether a direction or gradient has no part along which the estimates ran off."""
+        return self._flat is None or bool(np.linalg.norm(self._flat @ vector) < _CLEAR)
+
     def profile(self, position: int) -> Profile:
         """The profile of one parameter."""
         transform = self.transforms[position]
@@ -80,7 +87,9 @@ class Peak:
         gradient = self.coordinates.jacobian(self.theta)[position]
         are_logs = np.array([each.to_param is np.exp for each in self.transforms]) & (gradient != 0)
         chart = _WithoutLogs(self, are_logs)
-        peak = Peak(chart.evaluate, chart, [IDENTITY] * len(gradient), self.theta, self.cov)
+        peak = Peak(
+            chart.evaluate, chart, [IDENTITY] * len(gradient), self.theta, self.cov, flat=self._flat
+        )
         return Profile(peak, position, gradient)
 
     def likelihood_ratio(self, matrix: Floats, values: Floats) -> float:
@@ -160,7 +169,8 @@ class Profile:
         """The furthest point inside the interval. It is None at a limit, and NaN if it was lost."""
         peak, outward = self.peak, side * self.direction
         variance, step, trend, end = self.variance(peak.cov), 1.0, outward, None
-        if variance > 0:
+        is_regular = variance > 0 and peak.is_clear(outward)
+        if is_regular:
             step, trend = critical * sqrt(variance), peak.cov @ outward / variance
             end = self._solve(critical, step, trend)
         if end is None:
@@ -169,7 +179,7 @@ class Profile:
         if end is None or not inside:
             return end
         start = max(inside, key=outward.dot)
-        if variance > 0 and outward @ start < outward @ end:
+        if is_regular and outward @ start < outward @ end:
             return end
         other = self._walk(start, outward, critical, _FIRST_STEP, outward)
         return end if other is not None and outward @ other < outward @ end else other
@@ -181,6 +191,10 @@ class Profile:
         """
         peak, last_error = self.peak, inf
         theta, outward = peak.theta + step * trend, self.direction * (self.direction @ trend)
+        if (
+            abs(2 * (peak.height - peak.objective(theta, 0)[0]) - critical**2) < _TOLERANCE / 100
+        ):  # as for a line
+            return theta
         for _ in range(_MAX_CHEAP_STEPS):
             value, gradient, _ = peak.objective(theta, 1)
             if not (isfinite(value) and np.isfinite(gradient).all()):
@@ -195,7 +209,7 @@ class Profile:
             theta = theta + adaptation + (critical - root) * root / slope * trend
             if abs(critical - root) + gain < _TOLERANCE * critical:
                 is_inside = abs(self.direction @ theta) < self.transform.edge
-                return theta if is_inside else None
+                return theta if is_inside and peak.is_clear(gradient + slope * outward) else None
             last_error = error
         return None
 

@@ -65,7 +65,7 @@ def wald_statistic(gradients: Floats, gaps: Floats, cov: Floats) -> float:
 def critical_value(alpha: float, df: Floats | float) -> Floats:
     """The two-sided critical value of Student's law, which is normal for infinite `df`."""
     tail = check_share("alpha", alpha) / 2
-    return -np.where(df == inf, ndtri(tail), stdtrit(df, tail))
+    return -(ndtri(tail) if isinstance(df, float) and df == inf else stdtrit(df, tail))
 
 
 def f_tail(statistic: float, df: int, df_resid: float) -> float:
