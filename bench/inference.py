@@ -27,9 +27,17 @@ def cases(quick: bool) -> Iterator[Case]:
     warnings.simplefilter("ignore", DivergedDrawsWarning)
     if LEBLANG.exists():
         yield from _leblang()
+    yield _many_profiles()
     sizes = [(50, 3), (1000, 3), (1000, 30)]
     for n_rows, width in sizes if quick else [*sizes, (100_000, 3), (100_000, 30), (10**6, 3)]:
         yield from _against_statsmodels(n_rows, width)
+
+
+def _many_profiles() -> Case:
+    generator = np.random.default_rng(0)
+    x = generator.standard_normal((5000, 200))
+    fit = Probit(x.sum(axis=1) / 15 + generator.standard_normal(len(x)) > 0, x).fit()
+    return Case("profile intervals, 5,000 x 200", fit.profile)
 
 
 def _leblang() -> Iterator[Case]:
@@ -58,8 +66,12 @@ def _against_statsmodels(n_rows: int, width: int) -> Iterator[Case]:
             lambda: uncached(cov_type="robust").bse,
             partial(cov_white_simple, peer, use_correction=False),
         ),
-        "clustered errors": (
+        "jackknife errors": (
             lambda: uncached(cluster=groups).bse,
+            partial(cov_cluster, peer, groups),
+        ),
+        "clustered errors": (
+            lambda: uncached(cluster=groups, cov_type="cr1").bse,
             partial(cov_cluster, peer, groups),
         ),
         "predict": (partial(fit.predict, x), partial(peer.predict, x)),

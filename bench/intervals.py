@@ -72,6 +72,16 @@ def unit_dummies(rng, groups, kind=Linear):
     return Sample(model, [1 if kind is Linear else 0.5], {"cluster": groups})
 
 
+def short_panel(rng, count, length):
+    """A probit with a dummy for each unit whose outcome varies."""
+    units, (x, e) = np.arange(count).repeat(length), rng.normal(size=(2, count * length))
+    y = rng.normal(size=count)[units] / 2 + x + e > 0
+    kept = (np.bincount(units, y) % length > 0)[units]
+    units = np.unique(units[kept], return_inverse=True)[1]
+    model = Probit(y[kept], np.column_stack([np.eye(units.max() + 1)[units], x[kept]]))
+    return Sample(model, [1], {"cluster": units})
+
+
 def independent(rng, n, kind=Probit, n_null=0):
     x, e, *z = rng.normal(size=(2 + n_null, n))
     model = kind(x + e if kind is Linear else x + e > 0, matrix(x, *z))
@@ -132,6 +142,8 @@ DESIGNS = {
         partial(unit_dummies, groups=clusters(20, n=800), kind=Probit),
         ("interval",),
     ),
+    "Probit, 50 units of 10 rows with dummies": (partial(short_panel, count=50, length=10), ALL),
+    "Probit, 20 null terms, n = 200": (partial(independent, n=200, n_null=20), FAST),
     "Linear, 5 clusters": (partial(clustered, groups=clusters(5), kind=Linear), ALL),
     "Linear, 30 clusters, one with 80% of the rows": (
         partial(clustered, groups=clusters(30, "overwhelming"), kind=Linear),
@@ -201,7 +213,10 @@ def replicate(name, seed, n_draws):
     if "profile" in kinds:
         intervals = fit.profile(range(len(fit.params))[last]).conf_int()
         results["profile"] = covers(intervals, sample.truth)
-    if "effect" in kinds and len(sample.truth) == len(fit.params):
+    if "effect" in kinds and isinstance(fit.model, Linear):
+        effects = fit.marginal_effects().conf_int().reshape(-1, 2)
+        results["effect"] = covers(effects[last], sample.truth)
+    elif "effect" in kinds and len(sample.truth) == len(fit.params):
         truth = copy.copy(fit)
         truth.params = np.array(sample.truth, float)
         effects = truth.marginal_effects().estimate

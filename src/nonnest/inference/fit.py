@@ -14,7 +14,8 @@ from nonnest.errors import InputError, suggestion
 from nonnest.estimation.sum_of_squares import SumOfSquares
 from nonnest.inference.effects import Effects, ResponseCurve
 from nonnest.inference.estimates import Estimates
-from nonnest.inference.fitted_params import Fitted, FittedParams
+from nonnest.inference.fitted_params import Fitted
+from nonnest.inference.intervals import Intervals
 from nonnest.inference.prediction import predictor_for
 from nonnest.report.document import Document, Reportable
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from nonnest.report.tree import Drawing
 
 
-class Fit(FittedParams[Fitted], Reportable):
+class Fit(Intervals[Fitted], Reportable):
     """What `model.fit()` returns.
 
     `status` is "converged" at an interior maximum. Otherwise `message` says why there is none,

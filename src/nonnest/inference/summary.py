@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nonnest.errors import option
 from nonnest.estimation.sum_of_squares import SumOfSquares
 from nonnest.report.document import Document, Table, bound_headers, number
 
 if TYPE_CHECKING:
-    from nonnest.inference.fitted_params import FittedParams
+    from nonnest.inference.intervals import Intervals
 
 # A standard error that moves an index by this much spans most of the range of a probability.
 _FLAT = 2.0
@@ -26,7 +27,7 @@ _COVARIANCES = {
 }
 
 
-def summarise_fit(fit: FittedParams, alpha: float) -> Document:
+def summarise_fit(fit: Intervals, alpha: float) -> Document:
     """The facts of a fit, then its estimates by equation."""
     if fit.converged:
         headers, cells = _estimate_cells(fit, alpha)
@@ -55,7 +56,7 @@ def summarise_fit(fit: FittedParams, alpha: float) -> Document:
     return Document(fit.model.title, facts, *warning, table, *_notes(fit))
 
 
-def _estimate_cells(fit: FittedParams, alpha: float) -> tuple[list[str], list[list[str]]]:
+def _estimate_cells(fit: Intervals, alpha: float) -> tuple[list[str], list[list[str]]]:
     """Headers, and for each parameter its estimate, standard error, test and interval."""
     statistic = "z" if fit.df_tests == np.inf else "t"
     headers = ["estimate", "std err", statistic, f"P>|{statistic}|", *bound_headers(alpha)]
@@ -69,7 +70,7 @@ def _estimate_cells(fit: FittedParams, alpha: float) -> tuple[list[str], list[li
     return headers, cells
 
 
-def _data_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
+def _data_facts(fit: Intervals) -> Iterator[tuple[str, str]]:
     """The formula, and the rows used and dropped."""
     model, source = fit.model, fit.model.source
     if source is not None:
@@ -90,7 +91,7 @@ def _data_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
     yield "Observations", "; ".join([observations, *(source.dropped if source else ())])
 
 
-def _fit_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
+def _fit_facts(fit: Intervals) -> Iterator[tuple[str, str]]:
     """The status, the log-likelihood and the kind of standard errors."""
     yield "Status", fit.status
     yield "Log-likelihood", f"{fit.llf:.3f} (AIC {fit.aic:.2f}, BIC {fit.bic:.2f})"
@@ -105,7 +106,7 @@ def _fit_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
         yield "Degrees of freedom", " to ".join(shown)
 
 
-def _outcome_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
+def _outcome_facts(fit: Intervals) -> Iterator[tuple[str, str]]:
     model, squares = fit.model, fit.squares
     if model.outcomes:
         repeats = model.weights
@@ -122,13 +123,18 @@ def _outcome_facts(fit: FittedParams) -> Iterator[tuple[str, str]]:
             yield "Error scale", f"{number(squares.scale**0.5)} {degrees}"
 
 
-def _notes(fit: FittedParams) -> Iterator[str]:
+def _notes(fit: Intervals) -> Iterator[str]:
     if alone := fit.rests_on_one_unit():
         unit, others = "row" if fit.clusters is None else "cluster", len(alone) - _NAMES_SHOWN
         yield (
             f"One {unit} alone determines each of {', '.join(alone[:_NAMES_SHOWN])}"
             + f" and {others:,} more" * (others > 0)
             + f". Their errors assume that it is no noisier than the other {unit}s."
+        )
+    if fit.excess_bias is not None:
+        yield (
+            "With so many parameters for these rows, the estimates are biased away from zero. "
+            f"Intervals and p-values allow for it, and {option('penalty', 'firth')} reduces it."
         )
     if fit.is_weak:
         yield (

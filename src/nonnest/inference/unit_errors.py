@@ -21,14 +21,14 @@ class UnitErrors:
     """
 
     def __init__(
-        self, scores: Floats, hessian: Floats, slopes: Floats | None, units: Units, is_linear: bool
+        self, scores: Floats, slopes: Floats | None, hessian: Floats, units: Units, is_linear: bool
     ) -> None:
-        self.units, self._is_linear = units, is_linear
-        self._scores, self._hessian = scores[None], hessian
-        self._slopes = slopes_from_scores(self._scores, units) if slopes is None else slopes[None]
-        self._leverage = Leverage(self._slopes, units)
-        totals = self._leverage.inflate(units.total(units.weigh(self._scores)))
+        self.units, self._hessian, self._is_linear = units, hessian, is_linear
+        leverage = Leverage(self._slopes(scores, slopes), units)
+        totals = leverage.inflate(units.total(units.weigh(scores[None])))
         self._changes = inverse(-hessian) @ totals
+        self._whiten, self._rows = leverage.whiten[0], leverage.rows
+        self._alone = np.concatenate(leverage.alone)
 
     @cached_property
     def cov(self) -> Floats:
@@ -42,21 +42,21 @@ class UnitErrors:
             return cov
         root = whitening(-self._hessian[None])[1][0]
         factor = max(np.linalg.eigvalsh(root.T @ cov @ root)[-1], 1)
-        axes = self._alone @ self._leverage.whiten[0]
+        axes = self._alone @ self._whiten
         return cov + factor * axes.T @ inverse(axes @ -self._hessian @ axes.T) @ axes
 
     def rests_on_one_unit(self, gradients: Floats) -> Booleans:
         """Whether each estimate with these `gradients` (K, P) depends on one unit's own terms."""
-        loadings = gradients @ self._leverage.whiten[0].T
+        loadings = gradients @ self._whiten.T
         own = np.linalg.norm(loadings @ self._alone.T, axis=1)
         return own > 1e-4 * np.linalg.norm(loadings, axis=1)
 
     def degrees(self, gradients: Floats) -> Floats:
         """The degrees of freedom of Student's law, for estimates with these `gradients` (K, P)."""
         units, counts = self.units, self.units.counts
-        loadings = gradients @ self._leverage.whiten[0].T
+        loadings = gradients @ self._whiten.T
         loadings -= loadings @ self._alone.T @ self._alone
-        squares = np.square(loadings @ self._leverage.rows)
+        squares = np.square(loadings @ self._rows)
         if units.weight_type == "sampling":
             squares = units.weigh(squares)
         # Each unit's share of the variance: as the regressors predict, and as it turned out.
@@ -68,7 +68,14 @@ class UnitErrors:
             degrees = (degrees + 1) / 2
         return np.clip(np.minimum(degrees, 1 / np.vecdot(mixed**2, counts) - 1), 1, None)
 
-    def joint_test(self, statistic: float, gradients: Floats, gaps: Floats) -> tuple[float, float]:
+    def joint_test(
+        self,
+        statistic: float,
+        gradients: Floats,
+        gaps: Floats,
+        scores: Floats,
+        slopes: Floats | None,
+    ) -> tuple[float, float]:
         """The p-value of a Wald statistic of several restrictions, and its degrees of freedom.
 
         Hotelling's law allows for few units, and the wild score test for uneven ones. The p-value
@@ -76,34 +83,24 @@ class UnitErrors:
         """
         n_units, df = float(self.units.number[0]), len(gaps)
         if df >= n_units or self.rests_on_one_unit(gradients).any():
+            unit = "row" if self.units.are_rows else "cluster"
             raise InputError(
-                f"No test of these {df} restrictions exists with {n_units:,.0f} clusters: it needs "
-                "more clusters than restrictions, and no term that one cluster alone determines. "
+                f"No test of these {df} restrictions exists with {n_units:,.0f} {unit}s: it needs "
+                f"more {unit}s than restrictions, and no term that one {unit} alone determines. "
                 "Test fewer at once."
             )
         spare = n_units - df
         hotelling = f_tail(statistic * spare / (n_units - 1), df, spare)
-        return float(np.fmax(hotelling, self._score_pvalue(gradients, gaps))), spare
+        # The scores are carried along their slopes to the restricted estimates, without a refit.
+        variances = gradients @ inverse(-self._hessian) @ gradients.T
+        step = np.linalg.solve(variances, gaps) @ gradients @ self._whiten.T @ self._whiten
+        roots = self._slopes(scores, slopes)
+        restricted = scores + roots * (step @ roots)[:, None]
+        wild = score_test(restricted, self._hessian[None], gradients, self.units, roots).pvalue[0]
+        return float(np.fmax(hotelling, wild)), spare
 
-    def _score_pvalue(self, gradients: Floats, gaps: Floats) -> float:
-        """The wild score test that estimates with these `gradients` are too large by `gaps`.
-
-        The scores are carried to the restricted estimates along their slopes, without a refit.
-        """
-        leverage, units = self._leverage, self.units
-        pull = gradients.T @ np.linalg.solve(
-            gradients @ inverse(-self._hessian) @ gradients.T, gaps
-        )
-        step = pull @ leverage.whiten[0].T @ leverage.whiten[0]
-        scores = self._scores + self._slopes * (step @ self._slopes)[:, None]
-        return float(
-            score_test(scores, self._hessian[None], gradients, units, self._slopes).pvalue[0]
-        )
-
-    @cached_property
-    def _alone(self) -> Floats:
-        """Orthonormal rows, in the leverage's coordinates."""
-        return np.concatenate(self._leverage.alone)
+    def _slopes(self, scores: Floats, slopes: Floats | None) -> Floats:
+        return slopes_from_scores(scores[None], self.units) if slopes is None else slopes[None]
 
 
 def _shares(sizes: Floats, counts: Floats) -> Floats:
