@@ -18,6 +18,7 @@ from nonnest.errors import InputError, as_generator, check_choice, check_count, 
 from nonnest.estimation.samples import SampleFits
 from nonnest.estimation.specification import STATUSES
 from nonnest.families.transforms import IDENTITY, Transform
+from nonnest.inference import bias
 from nonnest.inference.wald import critical_value
 from nonnest.report.document import Document, Reportable, Table, bound_headers, number
 
@@ -34,12 +35,16 @@ class DivergedDrawsWarning(UserWarning):
 
 
 class Original(NamedTuple):
-    """The estimates from the data themselves, with the jackknife's errors and their `df`."""
+    """The estimates from the data themselves, with the jackknife's errors and their `df`.
+
+    `hidden_bias` is any bias that the draws share with the estimates, and so cannot show.
+    """
 
     params: Floats
     se: Floats
     df: Floats
     transforms: Sequence[Transform]
+    hidden_bias: Floats | None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -101,8 +106,9 @@ class Bootstrap(Reportable):
         tail, draws = check_share("alpha", alpha) / 2, self._converged_draws()
         if method == "percentile" or np.isnan(draws).any():
             return np.quantile(draws, [tail, 1 - tail], axis=0).T
-        columns = zip(draws.T, *self.original, strict=True)
-        return np.array([_corrected_interval(alpha, *column) for column in columns])
+        columns = zip(draws.T, *self.original[:-1], strict=True)
+        bounds = np.array([_corrected_interval(alpha, *column) for column in columns])
+        return bias.extend(bounds, self.original.hidden_bias)
 
     def summary(self, alpha: float = 0.05) -> Document:
         """A table of standard errors and intervals, with the count of failed draws."""

@@ -140,7 +140,9 @@ class Fit(Intervals[Fitted], Reportable):
             model.fits_in_batches and penalty is None,
         )
         se = np.sqrt(np.abs(np.vecdot(gradients @ errors.cov, gradients)))
-        original = Original(self.params, se, errors.degrees(gradients), model.transforms)
+        # Whole clusters keep their length in every draw, and so the bias of their dummies.
+        hidden = None if clusters is None else self.excess_bias
+        original = Original(self.params, se, errors.degrees(gradients), model.transforms, hidden)
         return resampler.run(self.param_names, original, draws, seed, n_jobs, progress)
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:

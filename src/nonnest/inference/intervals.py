@@ -15,15 +15,12 @@ from nonnest.estimation.limits import limit_of
 from nonnest.estimation.specification import penalised
 from nonnest.estimation.sum_of_squares import SumOfSquares
 from nonnest.families.transforms import IDENTITY
-from nonnest.inference import covariance, wald
-from nonnest.inference.bias import binary_bias
+from nonnest.inference import bias, covariance, wald
 from nonnest.inference.fitted_params import Fitted, FittedParams
 from nonnest.inference.profile import Peak
 
 # With a standard error above this for atanh(rho), the likelihood is far from quadratic.
 _WEAK = 0.3
-# A bias of this many standard errors still leaves a 95% interval 93% coverage.
-_HARMLESS_BIAS = 0.4
 _SIDES = np.array([[-1.0], [1.0]])
 
 
@@ -41,7 +38,7 @@ class Intervals(FittedParams[Fitted]):
         """The part of each estimate's bias that its interval must allow for, if any has one."""
         if self._bias is None:
             return None
-        excess = _excess(self._bias, self.bse)
+        excess = bias.excess(self._bias, self.bse)
         return excess if excess.any() else None
 
     @cached_property
@@ -51,7 +48,7 @@ class Intervals(FittedParams[Fitted]):
             return np.array([self.wald_test(row).pvalue for row in np.eye(len(self.params))])
         ratios = self.tvalues
         if self.excess_bias is not None:
-            ratios = _nearest_to_zero(self.params, self.excess_bias) / self.bse
+            ratios = bias.nearest_to_zero(self.params, self.excess_bias) / self.bse
         return 2 * stdtr(self._df, -np.abs(ratios))
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
@@ -86,11 +83,11 @@ class Intervals(FittedParams[Fitted]):
         margins = wald.critical_value(alpha, self._df) * _SIDES
         bounds = (self.params + self.bse * margins).T
         for j, transform in enumerate(self.model.transforms):
-            if transform is not IDENTITY and not transform.relative:
+            if transform != IDENTITY and not transform.relative:
                 reach = np.broadcast_to(margins, bounds.T.shape)[:, j]
                 step = self.cov_theta[j, j] ** 0.5 * (np.arange(len(bounds)) == j)
                 bounds[j] = [self.surface.to_params(self.theta + z * step)[j] for z in reach]
-        return self._extended(bounds, slice(None))
+        return bias.extend(bounds, self.excess_bias)
 
     def profile_bounds(self, positions: Iterable[int], alpha: float) -> Floats:
         """The profile-likelihood intervals of the parameters at these positions."""
@@ -105,7 +102,8 @@ class Intervals(FittedParams[Fitted]):
             if self.is_robust:  # A misspecified likelihood ratio is chi-squared times this ratio.
                 ratio = profile.variance(self.cov_theta) / profile.variance(peak.cov)
             bounds.append(profile.interval(critical[position] * ratio**0.5))
-        return self._extended(np.reshape(bounds, (-1, 2)), positions)
+        excess = None if self.excess_bias is None else self.excess_bias[positions]
+        return bias.extend(np.reshape(bounds, (-1, 2)), excess)
 
     def wald_test(self, hypothesis: wald.Hypothesis) -> wald.WaldTest:
         """Test linear restrictions on the parameters.
@@ -136,7 +134,7 @@ class Intervals(FittedParams[Fitted]):
         statistic, title = wald.wald_statistic(gradients, gaps, self.cov_theta), "Wald test"
         if self._bias is not None and self.excess_bias is not None:
             errors = np.sqrt(np.vecdot(gradients @ self.cov_theta, gradients))
-            nearest = _nearest_to_zero(gaps, _excess(matrix @ self._bias, errors))
+            nearest = bias.nearest_to_zero(gaps, bias.excess(matrix @ self._bias, errors))
             statistic = min(statistic, wald.wald_statistic(gradients, nearest, self.cov_theta))
         if self.is_weak and not isnan(ratio := self._peak.likelihood_ratio(matrix, values)):
             if self.is_robust and statistic > 0:
@@ -150,18 +148,12 @@ class Intervals(FittedParams[Fitted]):
             pvalue = wald.f_tail(statistic, len(gaps), df_resid)
         return wald.WaldTest(statistic, pvalue, len(gaps), df_resid, title)
 
-    def _extended(self, bounds: Floats, positions: slice | list[int]) -> Floats:
-        if self.excess_bias is None:
-            return bounds
-        unbiased = bounds - self.excess_bias[positions, None]
-        return np.c_[np.minimum(bounds, unbiased)[:, 0], np.maximum(bounds, unbiased)[:, 1]]
-
     @cached_property
     def _bias(self) -> Floats | None:
         if isinstance(self.surface, SumOfSquares) or self.penalty or not self.converged:
             return None
-        bias = binary_bias(self.surface, self.theta, self.maximum.hessian)
-        return None if bias is None else self.surface.jacobian(self.theta) @ bias
+        in_theta = bias.binary_bias(self.surface, self.theta, self.maximum.hessian)
+        return None if in_theta is None else self.surface.jacobian(self.theta) @ in_theta
 
     @cached_property
     def _loose(self) -> list[int]:
@@ -187,12 +179,3 @@ class Intervals(FittedParams[Fitted]):
                     cov = axes @ covariance.inverse(axes.T @ -self.hessian() @ axes) @ axes.T
         transforms = self.model.transforms
         return Peak(objective, self.surface, transforms, self.theta, cov, self._loose, flat)
-
-
-def _excess(bias: Floats, se: Floats) -> Floats:
-    return bias - bias.clip(-_HARMLESS_BIAS * se, _HARMLESS_BIAS * se)
-
-
-def _nearest_to_zero(estimates: Floats, excess: Floats) -> Floats:
-    """Of the values between each estimate and itself less its `excess`, that nearest to zero."""
-    return np.median([estimates, estimates - excess, np.zeros_like(excess)], axis=0)

@@ -14,7 +14,7 @@ _ALONE = 1e-9
 # For clusters of little leverage, a few terms of a geometric series cost less than decompositions.
 # The series is as long as its heaviest cluster needs, so those far above the mean are left out.
 _LIGHT, _ABOVE_MEAN = 0.25, 20
-_SERIES_ERROR = 1e-7
+_SERIES_ERROR = 1e-8
 _RANK_TOLERANCE = 1e-13
 
 
