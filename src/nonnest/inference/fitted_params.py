@@ -118,10 +118,11 @@ class FittedParams(Generic[Fitted]):
         if self.cov_type == "opg":
             return covariance.inverse((scores if weights is None else scores * weights) @ scores.T)
         cov = covariance.sandwich(self._exact_hessian(), scores, self._units(self.clusters))
-        if self.clusters is not None:
-            n_clusters, spare = int(self.clusters.max()) + 1, max(self.nobs - len(cov), 1)
-            cov *= n_clusters / (n_clusters - 1) * (self.nobs - 1) / spare
-        return cov
+        if self.clusters is None:
+            return cov + self._own_errors.own_terms(cov) if self.counts_units else cov
+        count = int(self.clusters.max()) + 1
+        nobs = max(self.nobs, np.count_nonzero(weights) if weights is not None else 0)
+        return cov * (count / (count - 1) * (nobs - 1) / max(nobs - len(cov), 1))
 
     def unit_errors(self, clusters: Integers | None) -> UnitErrors:
         """The jackknife over these clusters, or over the rows."""
@@ -160,7 +161,8 @@ class FittedParams(Generic[Fitted]):
     @property
     def tvalues(self) -> Floats:
         """The Wald statistic of each parameter."""
-        return self.params / self.bse
+        with np.errstate(divide="ignore", invalid="ignore"):  # An exact fit has errors of zero.
+            return self.params / self.bse
 
     @property
     def df_params(self) -> Floats:

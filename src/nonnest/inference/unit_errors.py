@@ -32,18 +32,22 @@ class UnitErrors:
 
     @cached_property
     def cov(self) -> Floats:
-        """The outer products of the changes when each unit is left out, times (G - 1) / G.
-
-        Other units say nothing of what one determines alone, such as its own dummy. That gets the
-        model's variance, times the largest factor by which the jackknife exceeds it elsewhere.
-        """
+        """The outer products of the changes when each unit is left out, times (G - 1) / G."""
         cov = self.units.gram(self._changes)[0] * (1 - 1 / self.units.number[0])
+        return cov + self.own_terms(cov)
+
+    def own_terms(self, cov: Floats) -> Floats:
+        """What a sandwich, `cov`, lacks for terms that one unit determines alone, such as a dummy.
+
+        The other units say nothing of those. They get the model's variance, times the largest
+        factor by which the sandwich exceeds it elsewhere.
+        """
         if not len(self._alone):
-            return cov
+            return np.zeros_like(cov)
         root = whitening(-self._hessian[None])[1][0]
         factor = max(np.linalg.eigvalsh(root.T @ cov @ root)[-1], 1)
         axes = self._alone @ self._whiten
-        return cov + factor * axes.T @ inverse(axes @ -self._hessian @ axes.T) @ axes
+        return factor * axes.T @ inverse(axes @ -self._hessian @ axes.T) @ axes
 
     def rests_on_one_unit(self, gradients: Floats) -> Booleans:
         """Whether each estimate with these `gradients` (K, P) depends on one unit's own terms."""
