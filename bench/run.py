@@ -19,6 +19,7 @@ TOPICS = [
     "fits",
     "formulas",
     "trees",
+    "traced",
     "inference",
     "comparisons",
     "command_line",

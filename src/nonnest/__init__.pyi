@@ -22,6 +22,8 @@ from .models.binary import Probit as Probit
 from .models.curve import Curve as Curve
 from .models.linear import Linear as Linear
 from .models.selection import Selection as Selection
+from .models.traced import choice_model as choice_model
+from .models.traced import density_model as density_model
 from .outline import Outline as Outline
 from .study.paper import replicate as replicate
 from .study.power import power as power

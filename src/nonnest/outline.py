@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from nonnest.data import plain
 from nonnest.data.arrays import Named
 from nonnest.data.formula import split
+from nonnest.data.left_sides import Numbers
 from nonnest.errors import InputError, check_choice, option, suggestion
 from nonnest.inference.fit import Fit
 from nonnest.kinds import KINDS
@@ -143,7 +144,9 @@ class Outline:
         names = [plain.plain_names(part, columns) for part in self.all_parts]
         if None in names or self._named_columns:
             data = {**columns, _PLACEHOLDER: y}
-            return self.kind.from_reading(reading._replace(order=None), data, None, **self.options)
+            left = Numbers() if isinstance(reading.outcomes, Numbers) else reading.outcomes
+            reading = reading._replace(outcomes=left, order=None)
+            return self.kind.from_reading(reading, data, None, **self.options)
         # Plain columns need neither pandas nor formulaic, which take most of a second to load.
         parts = [Named(plain.stack(n, columns, n_rows), n) if n else None for n in names]
         return self.kind.from_parts(y, parts, **self.options)

@@ -39,6 +39,8 @@ UNARY = [
     lambda x: np.arctanh(0.9 * np.sin(x)),
     lambda x: np.where(x > 0, np.log(x + (x > 0)), np.sqrt(1 - x)),
     lambda x: np.clip(x, -0.5, 0.7) * np.sign(x),
+    lambda x: np.log((x > 0) * sp.expit(x) + (1 - (x > 1)) * np.exp(np.sin(x))),
+    lambda x: np.log(np.where((x > 0) ^ (x != x), 0, ndtr(x)) + np.exp(np.cos(x))),
     lambda x: 2 - x,
 ]
 BINARY = [
@@ -144,6 +146,7 @@ def mp_log_gamma(x):
         (sp.gammaln, mp_log_gamma, [-7.3, -0.2, *POSITIVE[:3], 1.3, *POSITIVE[4:]]),
         (lambda x: np.log(1 - np.exp(x)), lambda x: mp.log(1 - mp.exp(x)), WIDE[:5]),
         (lambda x: np.log(1 - ndtr(x)), lambda x: mp.log(mp.ncdf(-x)), [*TAILS, 300]),
+        (lambda x: np.log((x > 0) * ndtr(x) + ndtr(x)), lambda x: mp.log(mp.ncdf(x)), [-90, -1]),
         (lambda x: np.log(1 + np.exp(3 * x)), lambda x: mp.log(1 + mp.exp(3 * x)), TAILS),
         (
             lambda x: np.log(ndtr(x + 0.5) - ndtr(x)),

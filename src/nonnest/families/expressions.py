@@ -19,7 +19,8 @@ _FOLDED: dict[str, Callable[..., float]] = {
     name: getattr(np, name)
     for name in "add subtract multiply divide less less_equal equal exp log log1p sqrt".split()  # noqa: SIM905
 }
-_POSITIVE = {"exp", "ndtr", "expit"}
+# Zero counts as positive here if it has no slope, since its logarithm then loses no derivative.
+_POSITIVE = {"exp", "ndtr", "expit", "less", "less_equal", "equal"}
 _POSITIVE_IF_INPUTS_ARE = {"add", "multiply", "divide", "sqrt"}
 
 
@@ -51,7 +52,9 @@ class Expression:
         self.graph, self.operation, self.inputs, self.detail = graph, operation, inputs, detail
         self.position = len(graph.made)
         self.constant = detail if operation == "constant" and isinstance(detail, float) else None
-        self.is_positive: bool = operation in _POSITIVE or (self.constant or 0) > 0
+        self.is_positive: bool = (
+            operation in _POSITIVE if self.constant is None else self.constant >= 0
+        )
         if operation in _POSITIVE_IF_INPUTS_ARE or operation == "where":
             self.is_positive = all(x.is_positive for x in inputs[operation == "where" :])
 

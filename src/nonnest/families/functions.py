@@ -136,12 +136,12 @@ LOGICAL: dict[str, Callable[..., Expression]] = {
     **{name: _operation(name) for name in ("less", "less_equal", "equal")},
     "greater": lambda a, b: b.apply("less", a),
     "greater_equal": lambda a, b: b.apply("less_equal", a),
-    "not_equal": lambda a, b: 1 - a.apply("equal", b),
+    "not_equal": lambda a, b: a.apply("equal", b).apply("equal", 0),
     "logical_not": lambda x: x.apply("equal", 0),
     "logical_and": lambda a, b: where(a, _truth(b), 0),
     "logical_or": lambda a, b: where(a, 1, _truth(b)),
-    "logical_xor": lambda a, b: 1 - _truth(a).apply("equal", _truth(b)),
-    "isnan": lambda x: 1 - x.apply("equal", x),
+    "logical_xor": lambda a, b: _truth(a).apply("equal", b.apply("equal", 0)),
+    "isnan": lambda x: x.apply("equal", x).apply("equal", 0),
     "isfinite": lambda x: _absolute(x).apply("less", inf),
 }
 # What NumPy takes these to mean when every input is true or false.

@@ -225,8 +225,8 @@ class Model(Estimable):
         """What the estimates should recover when the errors are `error_sd` times as large."""
         if error_sd != 1 and self.has_fixed_scale:
             raise InputError(
-                "The truth's fixed payoffs or known errors set its scale, so error_sd cannot vary. "
-                "Put a parameter, such as its scale equation's intercept, on the grid."
+                "The truth's own likelihood, fixed payoffs or known errors set its scale, so "
+                "error_sd cannot vary. Put a parameter, such as that of its scale, on the grid."
             )
         return self.check_params(params)
 
@@ -270,7 +270,8 @@ class Model(Estimable):
         penalty: Penalty | None,
         weights: Floats,
     ) -> SampleFits:
-        rows, y = (np.broadcast_to(each, weights.shape) for each in (np.arange(len(y)), y))
+        rows = np.broadcast_to(np.arange(len(y)), weights.shape)
+        y = np.broadcast_to(y, (len(weights), *y.shape))
         return self.fit_samples(
             row_data, y, start=start, rows=rows, weights=weights, penalty=penalty
         )

@@ -50,16 +50,18 @@ class LikelihoodModel(Model):
     def __init__(
         self,
         family: Family,
-        outcomes: Outcomes,
+        outcomes: Outcomes | None,
         y: ArrayLike,
         equations: Sequence[Equation],
         weights: ArrayLike | None = None,
         weight_type: str | None = None,
     ) -> None:
         """An equation with a transform has no regressors, and its name is its parameter's."""
-        self.outcomes, self.link = outcomes, family.link
+        self.link = family.link
+        if outcomes is not None:
+            self.outcomes = outcomes
         self.row_index = arrays.check_row_order(y, weights, *[equation.x for equation in equations])
-        self.y = arrays.as_codes(y, len(outcomes.sets))
+        self.y = self._check_y(y)
         n_rows = len(self.y)
         self._take_weights(weights, weight_type)
         blocks, matrices, self.n_params = [], [], 0
@@ -88,16 +90,32 @@ class LikelihoodModel(Model):
         )
         self._take_rows(matrices)
 
+    def _check_y(self, y: ArrayLike) -> np.ndarray:
+        return arrays.as_codes(y, len(self.outcomes.sets))
+
+    @property
+    def codes(self) -> Integers:
+        """Each row's outcome, as `needs` numbers them."""
+        return self.y
+
+    @property
+    def _sets(self) -> tuple[int, ...]:
+        return self.outcomes.sets if self.outcomes else (1,)
+
+    def responses(self, y: np.ndarray) -> Floats | None:
+        """The numbers in y that the family reads, along a new first axis. A choice has none."""
+        return None
+
     def _take_rows(self, row_data: Sequence[Floats]) -> None:
         held, self.set_aside = list(row_data), {}
         for k, codes in self.needs.items():
-            held[k], aside = set_aside(held[k], rows_needing(codes, self.y), self.weights)
+            held[k], aside = set_aside(held[k], rows_needing(codes, self.codes), self.weights)
             self.set_aside |= {k: aside} if aside.values.size else {}
         self.likelihood = self._bind(held)
 
-    def _bind(self, matrices: Sequence[Floats]) -> Likelihood:
-        leaves = self.outcomes.masks.take(self.y)
-        likelihood = self.specification.bind(matrices, leaves, self.weights)
+    def _bind(self, matrices: Sequence[Floats], start: Floats | None = None) -> Likelihood:
+        leaves, responses = self.leaf_sets(self.y), self.responses(self.y)
+        likelihood = self.specification.bind(matrices, leaves, self.weights, responses, start)
         if likelihood.collinear:  # Whitening marks bad values too, which saves a pass.
             for k, (block, matrix) in enumerate(zip(self.equations, matrices, strict=True)):
                 if k in self.set_aside:  # Name the row at fault, and not a copy of it.
@@ -255,11 +273,11 @@ class LikelihoodModel(Model):
             indices = self.indices(params, list(row_data)).take(rows.ravel(), axis=1)
         else:
             indices = self.indices(params, [matrix[rows.ravel()] for matrix in row_data])
-        return self._draw_at(indices, uniforms.ravel()).reshape(uniforms.shape)
+        return self._draw_at(indices, uniforms)
 
     def _draw_at(self, indices: Floats, uniforms: Floats) -> np.ndarray:
-        leaves, sets = self.specification.family.draw(indices, uniforms), self.outcomes.sets
-        are_codes = sets == tuple(1 << leaf for leaf in range(len(self.outcomes.leaf_names)))
+        leaves = self.specification.family.draw(indices, uniforms.ravel()).reshape(uniforms.shape)
+        are_codes = self._sets == tuple(1 << leaf for leaf in range(len(self.outcomes.leaf_names)))
         return leaves if are_codes else self.outcomes.codes_of(leaves)
 
     def true_params(self, params: Floats, error_sd: float) -> Floats:
@@ -271,14 +289,14 @@ class LikelihoodModel(Model):
         """By default a model is known only by its family, with a quantity for each equation."""
         terms = [Term(matrix, {k: 1.0}) for k, matrix in enumerate(self.held_matrices())]
         for k in self.set_aside:
-            terms[k] = terms[k]._replace(rows=rows_needing(self.needs[k], self.y))
+            terms[k] = terms[k]._replace(rows=rows_needing(self.needs[k], self.codes))
         constants: Signs = dict(enumerate(self.specification.constants))
         terms.append(Term(np.ones((self.n_rows, 1)), constants, free=False))
-        family = self.specification.family.key, self.outcomes.sets
+        family = self.specification.family.key, self._sets
         return Structure(family, terms, lists_all_reductions=False)
 
     def make_penalty(self, name: str) -> Penalty:
-        return make_penalty(name, self.specification, self.outcomes.sets, self.intercepts)
+        return make_penalty(name, self.specification, self._sets, self.intercepts)
 
     def leaf_sets(self, y: Integers, classes: Sequence[int] | None = None) -> LeafSets:
         """The leaves at which each row may have ended, if only the class of its code is known."""
@@ -301,7 +319,7 @@ class LikelihoodModel(Model):
         derivatives: bool = False,
     ) -> SampleFits:
         # The samples of a bootstrap share their outcomes, which need converting only once.
-        leaves = np.broadcast_to(self.leaf_sets(y if y.strides[0] else y[0]), y.shape)
+        leaves = np.broadcast_to(self.leaf_sets(y if y.strides[0] else y[0]), y.shape[:2])
         return fit_samples(
             self.specification,
             row_data,
@@ -313,6 +331,7 @@ class LikelihoodModel(Model):
             search=search or start is None,
             views=[leaves if classes is None else self.leaf_sets(y, classes) for classes in views],
             derivatives=derivatives,
+            responses=self.responses(y),
         )
 
     def evaluate_samples(
@@ -324,9 +343,15 @@ class LikelihoodModel(Model):
         weights: Floats | None = None,
     ) -> tuple[Floats, Floats, Floats]:
         """Each sample's log-likelihoods, scores and Hessian at its own row of `params`."""
-        leaves = self.leaf_sets(y)
+        leaves, responses = self.leaf_sets(y), self.responses(y)
         return evaluate_samples(
-            self.specification, row_data, leaves, params, rows=rows, weights=weights
+            self.specification,
+            row_data,
+            leaves,
+            params,
+            rows=rows,
+            weights=weights,
+            responses=responses,
         )
 
     def check_identified(self) -> None:
@@ -363,7 +388,10 @@ class LikelihoodModel(Model):
             remedy = f"Use {option('penalty', 'cauchy')} or {option('penalty', 'logf')}."
             self.require_every_value(option("penalty", penalty), remedy)
             likelihood = self._whole_likelihood
-        theta = None if start is None else likelihood.to_theta(self.check_params(start, "start"))
+        point = None if start is None else self.check_params(start, "start")
+        if point is not None and self.specification.family.steps and not _starts_finite(likelihood):
+            likelihood = self._bind(self.held_matrices(), point)
+        theta = None if point is None else likelihood.to_theta(point)
         n_threads = 1 if n_jobs == 1 else count_workers(n_jobs)
         maximum = maximise(self.specification, likelihood, method, theta, term, n_threads)
         if maximum.status != "converged":
@@ -381,6 +409,8 @@ class LikelihoodModel(Model):
 
     def _check_outcomes_occur(self) -> None:
         outcomes, seen = self.outcomes, self.likelihood.seen_leaves
+        if not outcomes:
+            return
         absent = [
             f"{name!r} (code {code})"
             for code, name in enumerate(outcomes.names)
@@ -391,3 +421,8 @@ class LikelihoodModel(Model):
                 f"The outcome {' and '.join(absent)} never occurs, so nothing can be learnt about "
                 "it. Check the coding of y, or use a model with fewer outcomes."
             )
+
+
+def _starts_finite(likelihood: Likelihood) -> bool:
+    """False if a traced model found no start of its own, and so no coordinates that suit it."""
+    return bool(np.isfinite(likelihood.evaluate(np.zeros(likelihood.n_params), 0)[0]))

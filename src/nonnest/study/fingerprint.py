@@ -101,6 +101,6 @@ def _effects(truth: ModelFitter | None, params: Floats | None, pilot: Samples) -
     if truth is None or params is None:
         return []
     if truth.model.outcomes is None:
-        return _sums([pilot.y[0]])
+        return _sums(np.nan_to_num(np.atleast_2d(pilot.y[0].T)))
     sizes = [np.sqrt(np.square(matrix).mean(axis=0)) for matrix in truth.row_data(pilot)]
     return list(params * np.concatenate(sizes))

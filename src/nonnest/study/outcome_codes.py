@@ -108,7 +108,7 @@ def _check_same_measurement(truth: GivenModel, given: GivenModel) -> None:
     if given.rows is None and a.source and b.source:
         is_same = a.source.response == b.source.response
     else:
-        is_same = np.allclose(a.y[truth.rows], b.y[given.rows], atol=0)
+        is_same = np.allclose(a.y[truth.rows], b.y[given.rows], atol=0, equal_nan=True)
     if not is_same:
         raise InputError(
             f"{truth.name} and {given.name} explain different outcomes, so their likelihoods "

@@ -1,0 +1,130 @@
+"""Models of a number, or of several a row: measurements, counts, and mixtures of the two."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nonnest._core import Family
+from nonnest._typing import Booleans, Floats, Integers, LeafSets
+from nonnest.data import arrays
+from nonnest.data.left_sides import Numbers
+from nonnest.errors import InputError, as_generator
+from nonnest.estimation.specification import Equation
+from nonnest.families.tracing import constrain
+from nonnest.inference.estimable import IndexDerivatives
+from nonnest.models.base import Reading
+from nonnest.models.likelihood_model import LikelihoodModel
+
+
+class DensityModel(LikelihoodModel):
+    """A likelihood of the numbers that `left_side` names. y is (n,), or (n, R) for several.
+
+    A subclass passes a family from `trace_density`. It can predict if it sets `mean_family`, a
+    traced function of the same parameters, and simulate if it has `draw_rows`.
+    """
+
+    left_side: ClassVar[Numbers] = Numbers()
+    mean_family: Family | None = None
+
+    def __init__(
+        self,
+        family: Family,
+        y: ArrayLike,
+        equations: Sequence[Equation],
+        weights: ArrayLike | None = None,
+        weight_type: str | None = None,
+    ) -> None:
+        super().__init__(family, None, y, equations, weights, weight_type)
+
+    @classmethod
+    def reading(cls, formula: str, order: Sequence[object] | None, **options: Any) -> Reading:
+        return super().reading(formula, order, **options)._replace(outcomes=cls.left_side)
+
+    @classmethod
+    def from_parts(
+        cls, y: np.ndarray, parts: Sequence[arrays.Named | None], **options: Any
+    ) -> Self:
+        if y.ndim == 1 and (width := len(cls.left_side.names)) > 1:  # An outline's placeholder.
+            y = np.repeat(y[:, None], width, axis=1)
+        return super().from_parts(y, parts, **options)
+
+    @property
+    def discrete_rows(self) -> Booleans | None:
+        """The rows whose likelihood is a probability and not a density, or None if unknown."""
+        return None
+
+    @property
+    def codes(self) -> Integers:
+        names, binary, _ = self.left_side
+        if binary is None:
+            return np.zeros(self.n_rows, np.intp)
+        return self.y[:, names.index(binary)].astype(np.intp)
+
+    def draw_rows(self, rng: np.random.Generator, *parameters: Floats) -> object:
+        """A y for each row, or a tuple with a column for each response."""
+        raise InputError(f"{self.title} does not say how to draw y. Give density_model a draw=.")
+
+    def mean_at(self, indices: Floats, order: int) -> IndexDerivatives:
+        if self.mean_family is None:
+            raise InputError(
+                f"{self.title} does not say what its mean is, so it cannot predict. "
+                "Give density_model a mean=."
+            )
+        return self.mean_family.derivatives(indices, None, order)
+
+    def simulate(self, params: ArrayLike, seed: object = None) -> np.ndarray:
+        self._require_values_to_simulate()
+        indices = self.indices_for(self.check_params(params), None)
+        parameters = constrain(indices, self.specification.family.transforms)
+        return self._checked_draw(as_generator(seed), parameters)
+
+    @property
+    def has_fixed_scale(self) -> bool:
+        return True
+
+    def leaf_sets(self, y: np.ndarray, classes: Sequence[int] | None = None) -> LeafSets:
+        return np.ones(y.shape if len(self.left_side.names) == 1 else y.shape[:-1], np.uint64)
+
+    def responses(self, y: np.ndarray) -> Floats:
+        by_response = y[None] if len(self.left_side.names) == 1 else np.moveaxis(y, -1, 0)
+        return np.asarray(by_response, float)
+
+    def _check_y(self, y: ArrayLike) -> np.ndarray:
+        names, binary, selects = self.left_side
+        values = np.array(arrays.as_shaped("y", y, None).values, order="F")
+        if values.shape[1] != len(names):
+            raise InputError(
+                f"y needs a column for each of {', '.join(names)}, but has {values.shape[1]}."
+            )
+        unseen = np.zeros(values.shape, bool)
+        if binary is not None:
+            codes = arrays.as_codes(values[:, names.index(binary)], 2, binary)
+            unseen = np.outer(codes == 0, np.not_equal(names, binary)) & selects
+        arrays.check_finite("y", arrays.Named(np.where(unseen, 0, values), names))
+        values[unseen] = np.nan
+        return values if len(names) > 1 else values[:, 0]
+
+    def _draw_at(self, indices: Floats, uniforms: Floats) -> np.ndarray:
+        """Each data set has a generator seeded by its own uniforms, however the work is divided."""
+        sets = np.ascontiguousarray(uniforms).reshape(-1, uniforms.shape[-1])
+        parameters = np.array(constrain(indices, self.specification.family.transforms))
+        drawn = [
+            self._checked_draw(np.random.default_rng(own[:2].view(np.uint64)), [*at])
+            for own, at in zip(sets, np.split(parameters, len(sets), axis=1), strict=True)
+        ]
+        return np.reshape(drawn, uniforms.shape + drawn[0].shape[1:])
+
+    def _checked_draw(self, rng: np.random.Generator, parameters: Sequence[Floats]) -> Floats:
+        drawn, width = np.array(self.draw_rows(rng, *parameters), float), len(self.left_side.names)
+        wanted = (len(parameters[0]),) if width == 1 else (width, len(parameters[0]))
+        if drawn.shape != wanted:
+            each = "a number" if width == 1 else f"{width} arrays, each with a number"
+            raise InputError(
+                f"The draw of {self.title} must return {each} for each of the {wanted[-1]:,} rows, "
+                f"not the shape {drawn.shape}. Give the generator size=, or an argument."
+            )
+        return drawn.T

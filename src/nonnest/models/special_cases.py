@@ -1,0 +1,79 @@
+"""The simpler models that a likelihood is declared to contain, checked against it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from nonnest._typing import Floats
+from nonnest.data.arrays import Named
+from nonnest.errors import InputError
+from nonnest.families.structure import Signs, Structure, Term
+from nonnest.models.base import Model
+from nonnest.models.likelihood_model import LikelihoodModel
+
+_TRIAL_ROWS = 64
+
+
+def with_special_cases(
+    model: LikelihoodModel, own: Structure, cases: Mapping[type[Model], Floats]
+) -> Structure:
+    """`own`, with a reduction to each kind of model.
+
+    A kind comes with the value at which each index is held: NaN for those that it takes over, in
+    their order, and infinite for one at the edge of its range.
+    """
+    reductions = [_reduction(model, own, kind, held) for kind, held in cases.items()]
+    edges = {("held", k) for held in cases.values() for k in np.flatnonzero(np.isinf(held))}
+    return own._replace(reductions=reductions, edges=frozenset(edges))
+
+
+def _reduction(
+    model: LikelihoodModel, own: Structure, kind: type[Model], held: Floats
+) -> Structure:
+    transforms = model.specification.family.transforms
+    parts = [
+        Named(own.terms[k].columns, model.equations[k].columns)
+        for k, value in enumerate(held)
+        if np.isnan(value) and transforms[k] == "identity"
+    ]
+    if len(parts) != kind.formula_shape.count("|") + 1:
+        raise InputError(
+            f"{model.title} cannot contain {kind.__name__} as declared: the {len(parts)} equations "
+            f"that are not held do not match {kind.formula_shape!r}."
+        )
+    small = kind.from_parts(model.y, parts)
+    if isinstance(small, LikelihoodModel) and not np.isinf(held).any():
+        _check_equal(model, small, held)
+    reduced = small.structure()
+    # The terms follow the model's own parameters. A held one is a quantity that must be zero.
+    kept = [term for term in reversed(reduced.terms) if term.free]
+    terms: list[Term] = []
+    offsets: Signs = {}
+    for k, value in enumerate(held):
+        if not np.isnan(value):
+            terms.append(own.terms[k]._replace(signs={("held", k): 1.0}))
+            offsets["held", k] = -value if np.isfinite(value) else 0.0
+        elif kept:
+            terms.append(kept.pop())
+    fixed = [term for term in reduced.terms if not term.free]
+    fixed.append(Term(np.ones((model.n_rows, 1)), offsets, free=False))
+    return reduced._replace(terms=[*terms, *reversed(kept), *fixed])
+
+
+def _check_equal(model: LikelihoodModel, small: LikelihoodModel, held: Floats) -> None:
+    """Compare the two likelihoods in a few rows, at arbitrary indices."""
+    ours, theirs = model.specification.family, small.specification.family
+    is_kept, y = np.isnan(held), model.y[:_TRIAL_ROWS]
+    if tuple(np.compress(is_kept, ours.transforms)) == theirs.transforms:
+        indices = np.random.default_rng(0).uniform(0.1, 1, (len(held), len(y)))
+        indices[~is_kept] = held[~is_kept, None]
+        values = (
+            family.derivatives(at, each.leaf_sets(y), 0, each.responses(y))[0]
+            for family, at, each in ((ours, indices, model), (theirs, indices[is_kept], small))
+        )
+        if np.allclose(next(values), next(values), 1e-6, 1e-6, equal_nan=True):
+            return
+    raise InputError(
+        f"{model.title} is declared to contain {type(small).__name__}, but is another model at "
+        "those values. Its other arguments must be the smaller model's, in the same order."
+    )

@@ -1,0 +1,315 @@
+"""Model classes made from a user's NumPy function."""
+
+from __future__ import annotations
+
+import copyreg
+import sys
+from abc import ABCMeta
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, ClassVar, TypeAlias, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_expit, log_ndtr
+
+from nonnest._core import Family
+from nonnest._typing import Booleans, Floats
+from nonnest.data.left_sides import Numbers
+from nonnest.errors import InputError, check_count, suggestion
+from nonnest.estimation.specification import Equation
+from nonnest.families.definition import (
+    Arguments,
+    check_sums_to_one,
+    name_outcomes,
+    read_arguments,
+)
+from nonnest.families.outcomes import Outcomes
+from nonnest.families.structure import Structure, sequential_choices
+from nonnest.families.tracing import constrain, trace_choice, trace_density, trace_named_choice
+from nonnest.inference.fit import Fit
+from nonnest.models.base import Model
+from nonnest.models.density import DensityModel
+from nonnest.models.likelihood_model import LikelihoodModel
+from nonnest.models.special_cases import with_special_cases
+
+Function: TypeAlias = Callable[..., object]
+Values: TypeAlias = Mapping[str, float]
+# A function that turns out to be a probit or a logit nests with the built-in ones.
+_BINARY_LINKS = {
+    trace_choice(lambda x, log_cdf=log_cdf: [log_cdf(-x), log_cdf(x)], ["identity"]).steps: link
+    for link, log_cdf in (("probit", log_ndtr), ("logit", log_expit))
+}
+
+
+class _TracedKind(ABCMeta):
+    """The type of the classes made here, which pickle can then save even without a name."""
+
+    _remake: Callable[[], _TracedKind]
+
+
+def _reduce_kind(kind: _TracedKind) -> str | tuple[Callable[[], _TracedKind], tuple[()]]:
+    if getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is kind:
+        return kind.__qualname__
+    return vars(kind)["_remake"], ()
+
+
+copyreg.pickle(_TracedKind, _reduce_kind)
+
+
+class _Traced(LikelihoodModel, metaclass=_TracedKind):
+    function: ClassVar[Function]
+    _arguments: ClassVar[Arguments]
+    _family: ClassVar[Family]
+    _starts: ClassVar[Floats]
+    _special_cases: ClassVar[Mapping[type[Model], Floats]]
+
+    def structure(self, fit: Fit | None = None) -> Structure:
+        return with_special_cases(self, super().structure(), self._special_cases)
+
+    def _equations(self, in_order: tuple[object, ...], named: dict[str, object]) -> list[Equation]:
+        wanted = self._arguments.with_regressors
+        given = dict(zip(wanted, in_order, strict=False))
+        if len(in_order) + len(named) != len(wanted) or {*given, *named} != {*wanted}:
+            unknown = next((name for name in named if name not in wanted), "")
+            raise InputError(
+                f"{self.title} takes y, then a matrix for each of {', '.join(wanted)}, then "
+                f"weights=.{suggestion(unknown, [*wanted, 'weights', 'weight_type'])}"
+            )
+        given |= named
+        equations = []
+        for name, start in zip(self._arguments.names, self._starts, strict=True):
+            x, stage = given.get(name), 0 if name in given else -1
+            equations.append(Equation(name, x, stage=stage, start=start))
+        return equations
+
+
+class TracedChoice(_Traced):
+    """The base of the classes that `choice_model` makes."""
+
+    outcomes: Outcomes
+
+    def __init__(
+        self,
+        y: ArrayLike,
+        /,
+        *matrices: object,
+        weights: ArrayLike | None = None,
+        weight_type: str | None = None,
+        **named: object,
+    ) -> None:
+        equations = self._equations(matrices, named)
+        super().__init__(self._family, self.outcomes, y, equations, weights, weight_type)
+
+    @property
+    def has_fixed_scale(self) -> bool:
+        return True
+
+    def structure(self, fit: Fit | None = None) -> Structure:
+        if link := _BINARY_LINKS.get(self._family.steps):
+            return sequential_choices(link, self.outcomes, self.matrices())
+        return super().structure()
+
+
+class TracedDensity(_Traced, DensityModel):
+    """The base of the classes that `density_model` makes."""
+
+    _draw: ClassVar[Function | None]
+    _is_discrete: ClassVar[bool | None]
+
+    def __init__(
+        self,
+        y: ArrayLike,
+        /,
+        *matrices: object,
+        weights: ArrayLike | None = None,
+        weight_type: str | None = None,
+        **named: object,
+    ) -> None:
+        equations = self._equations(matrices, named)
+        DensityModel.__init__(self, self._family, y, equations, weights, weight_type)
+        if self._is_discrete and (rows := np.flatnonzero(self.responses(self.y)[0] % 1)).size:
+            raise InputError(
+                f"{self.title} is for whole numbers, but row {rows[0]} has {self.y[rows[0]]}."
+            )
+
+    @property
+    def discrete_rows(self) -> Booleans | None:
+        return None if self._is_discrete is None else np.full(self.n_rows, self._is_discrete)
+
+    def draw_rows(self, rng: np.random.Generator, *parameters: Floats) -> object:
+        return (type(self)._draw or super().draw_rows)(rng, *parameters)
+
+
+@overload
+def choice_model(function: Function, /, **options: Any) -> type[TracedChoice]: ...
+@overload
+def choice_model(**options: Any) -> Callable[[Function], type[TracedChoice]]: ...
+def choice_model(  # type: ignore[misc]
+    function: Function | None = None,
+    /,
+    *,
+    constraints: Mapping[str, str] | None = None,
+    start: Values | None = None,
+    contains: Mapping[type[Model], Values] | None = None,
+) -> type[TracedChoice] | Callable[[Function], type[TracedChoice]]:
+    """Make a model class from a NumPy function that gives each outcome's log-probability.
+
+    Parameters
+    ----------
+    function
+        It takes an argument for each equation, which holds every row's linear index. It returns
+        a list, or a dict by the outcomes' names. It is called once, on stand-ins for arrays.
+    constraints
+        The arguments that are single numbers, each with its range: "real", "positive",
+        "correlation", or "increasing" (above the argument before it).
+    start
+        Values of the arguments at which to start the search. The others are searched for.
+    contains
+        The kinds of model that this one becomes, each with the values at which some arguments are
+        then held. Comparisons treat those pairs as nested.
+
+    Returns
+    -------
+    A model class, named after the function, which it keeps as `function`. It takes y and a matrix
+    for each argument without a constraint, or a formula with a part for each.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd, nonnest
+    >>> from nonnest.special import log_ndtr
+    >>> @nonnest.choice_model
+    ... def TwoHurdles(able, willing):
+    ...     both = log_ndtr(able) + log_ndtr(willing)
+    ...     return [np.log(-np.expm1(both)), both]
+    >>> data = pd.read_csv("examples/crisis.csv")
+    >>> TwoHurdles.from_formula("war ~ x1 | z1", data).fit().param_names
+    ['able:Intercept', 'able:x1', 'willing:Intercept', 'willing:z1']
+    """
+    options = {"constraints": constraints, "start": start, "contains": contains}
+    if function is None:
+        return partial(choice_model, **options)
+    arguments = read_arguments(function, constraints or {}, 0)
+    starts = arguments.indices_of("start", start or {})
+    family, keys = trace_named_choice(function, arguments.transforms)
+    outcomes = name_outcomes(arguments.owner, keys, family.n_leaves)
+    check_sums_to_one(arguments, family, arguments.trial_indices(starts))
+    own = _attributes(function, arguments, family, starts, contains)
+    own |= {"outcomes": outcomes, "_remake": partial(choice_model, function, **options)}
+    return type(arguments.owner, (TracedChoice,), own)
+
+
+@overload
+def density_model(function: Function, /, **options: Any) -> type[TracedDensity]: ...
+@overload
+def density_model(**options: Any) -> Callable[[Function], type[TracedDensity]]: ...
+def density_model(  # type: ignore[misc]
+    function: Function | None = None,
+    /,
+    *,
+    draw: Function | None = None,
+    mean: Function | None = None,
+    discrete: bool | None = None,
+    responses: int = 1,
+    constraints: Mapping[str, str] | None = None,
+    start: Values | None = None,
+    contains: Mapping[type[Model], Values] | None = None,
+) -> type[TracedDensity] | Callable[[Function], type[TracedDensity]]:
+    """Make a model class from a NumPy function that gives the log-density of a number.
+
+    Parameters
+    ----------
+    function
+        It takes y, then an argument for each equation, and returns each row's log-density or
+        log-probability. Keep every constant in it, or comparisons with other models are wrong.
+    draw
+        For simulation: `draw(rng, *arguments)` returns a y for each row. It runs on real arrays.
+    mean
+        For prediction and effects: `mean(*arguments)` is the expected y. It is traced too.
+    discrete
+        Whether y is a count. By default, `draw` shows that, and without one it stays unknown.
+    responses
+        How many of the first arguments are data, such as a time and whether it is censored. The
+        formula's left side is then `time + censored`, and `draw` returns a tuple.
+    constraints, start, contains
+        As for `choice_model`.
+
+    Returns
+    -------
+    A model class, as for `choice_model`.
+
+    Examples
+    --------
+    >>> import numpy as np, nonnest
+    >>> @nonnest.density_model(mean=lambda log_mean: np.exp(log_mean))
+    ... def Exponential(y, log_mean):
+    ...     return -log_mean - y * np.exp(-log_mean)
+    >>> Exponential.from_formula("wait ~ 1", {"wait": [1, 2, 6]}).fit().predict().round(6)
+    array([3., 3., 3.])
+    """
+    options: dict[str, object] = {
+        "draw": draw,
+        "mean": mean,
+        "discrete": discrete,
+        "responses": responses,
+    }
+    options |= {"constraints": constraints, "start": start, "contains": contains}
+    if function is None:
+        return partial(density_model, **options)
+    arguments = read_arguments(function, constraints or {}, check_count("responses", responses))
+    arguments.check_takes_all("draw", draw, "rng")
+    arguments.check_takes_all("mean", mean)
+    starts = arguments.indices_of("start", start or {})
+    family = trace_density(function, arguments.transforms, responses)
+    own = _attributes(function, arguments, family, starts, contains)
+    own |= {
+        "left_side": Numbers(arguments.responses),
+        "mean_family": mean and trace_density(mean, arguments.transforms, 0),
+        "_draw": draw and staticmethod(draw),
+        "_is_discrete": _draws_counts(draw, arguments, starts) if discrete is None else discrete,
+        "_remake": partial(density_model, function, **options),
+    }
+    return type(arguments.owner, (TracedDensity,), own)
+
+
+def _attributes(
+    function: Function,
+    arguments: Arguments,
+    family: Family,
+    starts: Floats,
+    contains: Mapping[type[Model], Values] | None,
+) -> dict[str, object]:
+    if contains and not (
+        isinstance(contains, Mapping)
+        and all(isinstance(kind, type) and issubclass(kind, Model) for kind in contains)
+    ):
+        raise InputError('contains must be a dict such as {nonnest.Logit: {"alpha": 1}}.')
+    left = " + ".join(arguments.responses) or "y"
+    return {
+        "__module__": getattr(function, "__module__", __name__),
+        "__doc__": function.__doc__,
+        "title": arguments.owner,
+        "formula_shape": f"{left} ~ {' | '.join(arguments.with_regressors)}",
+        "function": staticmethod(function),
+        "_arguments": arguments,
+        "_family": family,
+        "_starts": starts,
+        "_special_cases": {
+            kind: arguments.indices_of("contains", held, on_edge=True)
+            for kind, held in (contains or {}).items()
+        },
+    }
+
+
+def _draws_counts(draw: Function | None, arguments: Arguments, starts: Floats) -> bool | None:
+    """Whether trial draws are all whole numbers, or none is. A mixture stays unknown."""
+    if draw is None or len(arguments.responses) > 1:
+        return None
+    near_start = arguments.trial_indices(starts)[:, :20]
+    try:
+        with np.errstate(all="ignore"):
+            drawn = draw(np.random.default_rng(0), *constrain(near_start, arguments.transforms))
+    except ValueError:  # The trial values lie outside the model.
+        return None
+    is_whole = np.asarray(drawn, float) % 1 == 0
+    return True if is_whole.all() else None if is_whole.any() else False
