@@ -64,8 +64,9 @@ def cases(quick: bool) -> Iterator[Case]:
         ("negative binomial", nonnest.density_model(negative_binomial, draw=draw_counts), counts),
     ):
         ours = partial(study, kind, "x | z", "x | w", params, count)
-        peer = jax_study(name, params, count)
-        yield Case(f"a study of {name}, n = {N_ROWS}", ours, peer, "JAX, compiled beforehand", 5)
+        title = f"a study of {name}, n = {N_ROWS}"
+        yield Case(title, ours, jax_study(name, params, count, False), "JAX", 5)
+        yield Case(title, ours, jax_study(name, params, count, True), "JAX, chain rule by hand")
 
 
 def study(kind, truth, rival, params, count):
@@ -74,8 +75,12 @@ def study(kind, truth, rival, params, count):
     return nonnest.power(truth, rivals, N_ROWS, count, n_jobs=1, progress=False, **options).rows()
 
 
-def jax_study(name: str, params: list[float], count: int) -> Callable[[], object]:
-    """NumPy draws the data. JAX fits both models by Newton's method and forms Vuong's z."""
+def jax_study(name: str, params: list[float], count: int, by_hand: bool) -> Callable[[], object]:
+    """NumPy draws the data. JAX fits both models by Newton's method and forms Vuong's z.
+
+    It differentiates in the coefficients or, `by_hand`, only in the two indices. Compiling is done
+    before the timing starts.
+    """
     import jax
     import jax.numpy as jnp
     from jax.scipy import special
@@ -89,7 +94,16 @@ def jax_study(name: str, params: list[float], count: int) -> Callable[[], object
         return negative_binomial(y, *indices, jnp, special.gammaln)
 
     def fit(columns, y, start):
-        """Differentiating in the two indices, and not in every coefficient, is the faster way."""
+        def rows(coefficients):
+            return jax.vmap(row)(jnp.einsum("nkj,kj->nk", columns, coefficients), y)
+
+        def total(flat):
+            return rows(flat.reshape(2, 2)).sum()
+
+        def plain_step(_, coefficients):
+            flat = coefficients.ravel()
+            change = jnp.linalg.solve(jax.hessian(total)(flat), jax.grad(total)(flat))
+            return coefficients - change.reshape(2, 2)
 
         def step(_, coefficients):
             indices = jnp.einsum("nkj,kj->nk", columns, coefficients)
@@ -99,8 +113,7 @@ def jax_study(name: str, params: list[float], count: int) -> Callable[[], object
             hessian = jnp.einsum("nkl,nkj,nli->kjli", second, columns, columns).reshape(4, 4)
             return coefficients - jnp.linalg.solve(hessian, score).reshape(2, 2)
 
-        coefficients = jax.lax.fori_loop(0, NEWTON_STEPS, step, start)
-        return jax.vmap(row)(jnp.einsum("nkj,kj->nk", columns, coefficients), y)
+        return rows(jax.lax.fori_loop(0, NEWTON_STEPS, step if by_hand else plain_step, start))
 
     start = np.reshape(params, (2, 2))
 

@@ -4,6 +4,7 @@
 
 cdef void apply_elementary(Operation operation, int n, const double* x, Row* out) noexcept nogil:
     cdef double value, slope, odds
+    cdef uint64_t power
     cdef Py_ssize_t i
     if operation == EXP:
         for i in range(n):
@@ -21,12 +22,14 @@ cdef void apply_elementary(Operation operation, int n, const double* x, Row* out
             slope = 1 / (1 + x[i])
             value = any_log(1 + x[i]) + (lost_in_one_plus(x[i]) * slope if fabs(x[i]) < 1 else 0)
             out[0][i], out[1][i], out[2][i] = value, slope, -slope * slope
-    elif operation == LOG1MEXP:
+    elif operation == LOG1MEXP:  # One reduction gives both exp(x) and 1 - exp(x).
         for i in range(n):
-            out[1][i] = vector_exp(x[i])
-            out[2][i] = -vector_expm1(x[i]) if fabs(x[i]) < 0.7 else 1 - out[1][i]
+            value = reduce_exponent(at_most(at_least(x[i], -700), 1), &power)
+            slope = from_bits((power - 1023) << 52)
+            out[1][i] = 0 if x[i] < -700 else slope * value + slope
+            out[2][i] = (1 - slope) - slope * value
         for i in range(n):
-            value = any_log(out[2][i]) + (lost_in_one_plus(-out[1][i]) if x[i] <= -0.7 else 0)
+            value = any_log(out[2][i]) + ((1 - out[2][i]) - out[1][i] if x[i] <= -0.7 else 0)
             odds = out[1][i] / out[2][i]
             out[0][i], out[1][i], out[2][i] = value, -odds, -odds * (1 + odds)
     elif operation == SQRT:
@@ -111,6 +114,21 @@ cdef void apply_bivariate(int n, int order, const double** x, Row* out) noexcept
         selected_derivatives(n, h, k, odds, ones, out)
 
 
+cdef void apply_gamma(Operation operation, int n, const double* x, Row* out) noexcept nogil:
+    """The argument is often one parameter, the same in every row, and then needs few lanes."""
+    cdef uint64_t differences = 0
+    cdef Py_ssize_t i, j
+    for i in range(n):
+        differences |= to_bits(x[i]) ^ to_bits(x[0])
+    cdef int count = n if differences else min(n, <int> LANES)
+    if operation == LOG_GAMMA:
+        log_gamma(count, x, out)
+    else:
+        stirling_error(count, x, out)
+    for j in range(3):
+        fill(n - count, out[j] + count, out[j][0])
+
+
 cdef void apply(Operation operation, int n, int order, const double** x, Row* out) noexcept nogil:
     if operation == NORMAL_CDF or operation == LOGISTIC_CDF:
         apply_cdf(PROBIT if operation == NORMAL_CDF else LOGIT, n, order, x[0], out)
@@ -124,10 +142,8 @@ cdef void apply(Operation operation, int n, int order, const double** x, Row* ou
         apply_division(n, order, x[0], x[1], out)
     elif operation == LOG_BIVARIATE_CDF:
         apply_bivariate(n, order, x, out)
-    elif operation == LOG_GAMMA:
-        log_gamma(n, x[0], out)
-    elif operation == STIRLING_ERROR:
-        stirling_error(n, x[0], out)
+    elif operation == LOG_GAMMA or operation == STIRLING_ERROR:
+        apply_gamma(operation, n, x[0], out)
     else:
         apply_elementary(operation, n, x[0], out)
 

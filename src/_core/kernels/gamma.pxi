@@ -24,34 +24,40 @@ cdef inline void stirling_formula(double x, double* terms) noexcept nogil:
     terms[2] = inverse * (1 + 0.5 * inverse)
 
 
+cdef inline void rising_product(double x, double* terms) noexcept nogil:
+    """x (x + 1) ... (x + SHIFT - 1), and two derivatives of its logarithm."""
+    # Factors pair off from the two ends: (x + j) (x + SHIFT - 1 - j) = u + j (SHIFT - 1 - j).
+    cdef double u = x * (x + (SHIFT - 1)), rate = 2 * x + (SHIFT - 1), factor
+    cdef double product = u, slope = 1, curvature = 0
+    cdef int j
+    for j in range(1, SHIFT // 2):
+        factor = u + j * (SHIFT - 1 - j)
+        curvature = curvature * factor + 2 * slope
+        slope = slope * factor + product
+        product *= factor
+    factor = 1 / product
+    slope *= factor
+    terms[0], terms[1] = product, slope * rate
+    terms[2] = (curvature * factor - slope * slope) * rate * rate + 2 * slope
+
+
 cdef void positive_log_gamma(int n, const double* x, Row* out) noexcept nogil:
-    """Below SHIFT, Gamma(x) = Gamma(x + SHIFT) / (x (x + 1) ... (x + SHIFT - 1))."""
-    cdef Row shifted
-    cdef double[3] series, formula
-    cdef double product, slope, curvature, factor
-    cdef Py_ssize_t i, j
+    """Below SHIFT, Gamma(x) is Gamma(x + SHIFT) over the rising product."""
+    cdef double[3] series, formula, rising
+    cdef double shifted
+    cdef Py_ssize_t i
     for i in range(n):
-        product, slope, curvature = 1, 0, 0
-        for j in range(SHIFT):
-            factor = x[i] + j
-            curvature = curvature * factor + 2 * slope
-            slope = slope * factor + product
-            product *= factor
-        factor = 1 / product
-        shifted[i] = x[i] + SHIFT if x[i] < SHIFT else x[i]
-        out[0][i] = product if x[i] < SHIFT else 1
-        out[1][i] = slope * factor if x[i] < SHIFT else 0
-        out[2][i] = curvature * factor if x[i] < SHIFT else 0
+        rising_product(x[i], rising)
+        out[0][i] = any_log(rising[0] if x[i] < SHIFT else 1)
+        out[1][i] = rising[1] if x[i] < SHIFT else 0
+        out[2][i] = rising[2] if x[i] < SHIFT else 0
     for i in range(n):
-        stirling_series(shifted[i], series)
-        out[0][i] = series[0] - any_log(out[0][i])
-        out[2][i] = series[2] + (out[1][i] * out[1][i] - out[2][i])
-        out[1][i] = series[1] - out[1][i]
-    for i in range(n):
-        stirling_formula(shifted[i], formula)
-        out[0][i] += formula[0]
-        out[1][i] += formula[1]
-        out[2][i] += formula[2]
+        shifted = x[i] + SHIFT if x[i] < SHIFT else x[i]
+        stirling_series(shifted, series)
+        stirling_formula(shifted, formula)
+        out[0][i] = (formula[0] - out[0][i]) + series[0]
+        out[1][i] = (formula[1] - out[1][i]) + series[1]
+        out[2][i] = (formula[2] - out[2][i]) + series[2]
 
 
 cdef void log_gamma(int n, const double* x, Row* out) noexcept nogil:
@@ -75,16 +81,26 @@ cdef void log_gamma(int n, const double* x, Row* out) noexcept nogil:
 
 
 cdef void stirling_error(int n, const double* x, Row* out) noexcept nogil:
+    """Below SHIFT, the series at x + SHIFT misses the rising product and the formula's growth."""
     cdef double[3] terms
+    cdef double shifted, inverse, near, growth, power
     cdef Py_ssize_t i
-    positive_log_gamma(n, x, out)
     for i in range(n):
-        stirling_formula(x[i], terms)
-        out[0][i] -= terms[0]
-        out[1][i] -= terms[1]
-        out[2][i] -= terms[2]
+        rising_product(x[i], terms)
+        shifted = x[i] + SHIFT
+        power = (shifted * shifted) * (shifted * shifted) * shifted
+        out[0][i] = vector_log(power * power / terms[0]) - SHIFT
+        out[1][i], out[2][i] = terms[1], terms[2]
     for i in range(n):
-        stirling_series(x[i], terms)
-        out[0][i] = out[0][i] if x[i] < SHIFT else terms[0]
-        out[1][i] = out[1][i] if x[i] < SHIFT else terms[1]
-        out[2][i] = out[2][i] if x[i] < SHIFT else terms[2]
+        shifted = x[i] + SHIFT
+        near = 1 / (x[i] * shifted)
+        inverse, near = near * x[i], near * shifted
+        growth = vector_log(shifted * near)
+        out[0][i] += (x[i] - 0.5) * growth
+        out[1][i] = growth + 0.5 * (near - inverse) - out[1][i]
+        out[2][i] = (inverse - near) * (1 + 0.5 * (inverse + near)) - out[2][i]
+    for i in range(n):
+        stirling_series(x[i] + SHIFT if x[i] < SHIFT else x[i], terms)
+        out[0][i] = terms[0] + (out[0][i] if x[i] < SHIFT else 0)
+        out[1][i] = terms[1] + (out[1][i] if x[i] < SHIFT else 0)
+        out[2][i] = terms[2] + (out[2][i] if x[i] < SHIFT else 0)

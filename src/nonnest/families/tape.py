@@ -75,9 +75,13 @@ class _Merger:
         self._chosen: dict[frozenset[tuple[Expression, int]], Expression] = {}
         self._merged: dict[Expression, Expression] = {}
         self._users = _gather((x, 1 << leaf) for leaf, x in enumerate(logs))
+        # What a function reads must be computed whole anyway, so is not split into its terms.
+        self._whole: set[Expression] = set()
         for x in reversed(_in_order(logs)):
             for part in x.inputs:
                 self._users[part] |= self._users[x]
+            if x.operation not in ("add", "subtract", "negate"):
+                self._whole.update(part.split_sign()[1] for part in x.inputs)
 
     def choose(self, cases: _Cases, depth: int) -> Expression:
         """One expression that equals each case at its leaves, and anything at other leaves."""
@@ -103,7 +107,9 @@ class _Merger:
 
         def terms_of(x: Expression) -> list[Expression]:
             leaves = bodies[x.split_sign()[1]]
-            return x.terms(lambda part: depth == 0 or self._is_private(part, leaves))
+            if depth == 0:
+                return x.terms(lambda part: part not in self._whole)
+            return x.terms(lambda part: self._is_private(part, leaves))
 
         queues = [(deque(terms_of(x)), leaves) for x, leaves in cases.items()]
         remaining = [Counter(map(_kind, terms)) for terms, _ in queues]
