@@ -176,6 +176,16 @@ def test_studies_of_outlines_recover_the_truth(kind, parts, params):
     assert study.estimates().coverage.between(0.89, 0.99).all()
 
 
+def test_draws_can_follow_their_uniforms_and_keep_their_law():
+    uniforms, ones = np.random.default_rng(0).random((2, 5000)), np.ones((10_000, 1))
+    model = Gumbel([0.0], [1], [1]).following_uniforms()
+    drawn = model.draw([ones, ones], np.array([2.0, 0.0]), uniforms)
+    assert stats.kstest(drawn.ravel(), stats.gumbel_r(2).cdf).pvalue > 0.01
+    assert stats.spearmanr(drawn.ravel(), uniforms.ravel()).statistic > 0.98
+    pairs = Weibull([[1.0, 1]], [1]).following_uniforms().draw([ones] * 2, np.ones(2), uniforms)
+    assert np.array_equal(pairs[..., 1], pairs[..., 0] < 3)
+
+
 def relation(a, b):
     return nonnest.compare({"a": a, "b": b}).pairs[0]["relation"]
 

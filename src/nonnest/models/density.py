@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -19,6 +20,10 @@ from nonnest.inference.estimable import IndexDerivatives
 from nonnest.models.base import Reading
 from nonnest.models.likelihood_model import LikelihoodModel
 
+# A draw picked by rank among this many keeps about 97% of the correlation of the uniforms.
+_CANDIDATES = 64
+_BLOCK = 4096  # Rows whose candidates are held at once.
+
 
 class DensityModel(LikelihoodModel):
     """A likelihood of the numbers that `left_side` names. y is (n,), or (n, R) for several.
@@ -29,6 +34,7 @@ class DensityModel(LikelihoodModel):
 
     left_side: ClassVar[Numbers] = Numbers()
     mean_family: Family | None = None
+    _follows_uniforms = False
 
     def __init__(
         self,
@@ -76,6 +82,12 @@ class DensityModel(LikelihoodModel):
             )
         return self.mean_family.derivatives(indices, None, order)
 
+    def following_uniforms(self) -> Self:
+        """The same model with a slower `draw` that rises with its uniforms, for linked errors."""
+        other = copy.copy(self)
+        other._follows_uniforms = True
+        return other
+
     def simulate(self, params: ArrayLike, seed: object = None) -> np.ndarray:
         self._require_values_to_simulate()
         indices = self.indices_for(self.check_params(params), None)
@@ -112,11 +124,23 @@ class DensityModel(LikelihoodModel):
         """Each data set has a generator seeded by its own uniforms, however the work is divided."""
         sets = np.ascontiguousarray(uniforms).reshape(-1, uniforms.shape[-1])
         parameters = np.array(constrain(indices, self.specification.family.transforms))
-        drawn = [
-            self._checked_draw(np.random.default_rng(own[:2].view(np.uint64)), [*at])
-            for own, at in zip(sets, np.split(parameters, len(sets), axis=1), strict=True)
-        ]
-        return np.reshape(drawn, uniforms.shape + drawn[0].shape[1:])
+        drawn = []
+        for own, at in zip(sets, np.split(parameters, len(sets), axis=1), strict=True):
+            rng = np.random.default_rng(own[:2].view(np.uint64))
+            if self._follows_uniforms:
+                blocks = (slice(row, row + _BLOCK) for row in range(0, len(own), _BLOCK))
+                drawn += [self._ranked_draw(rng, at[:, rows], own[rows]) for rows in blocks]
+            else:
+                drawn.append(self._checked_draw(rng, [*at]))
+        return np.concatenate(drawn).reshape(uniforms.shape + drawn[0].shape[1:])
+
+    def _ranked_draw(self, rng: np.random.Generator, at: Floats, uniforms: Floats) -> Floats:
+        """Of many draws for a row, the one at its uniform's rank. Its law is that of any one."""
+        drawn = self._checked_draw(rng, [*np.repeat(at, _CANDIDATES, axis=1)])
+        order = np.lexsort(self.responses(drawn).reshape(-1, len(uniforms), _CANDIDATES)[::-1])
+        rows = np.arange(len(uniforms))
+        ranks = np.minimum(uniforms * _CANDIDATES, _CANDIDATES - 1).astype(np.intp)
+        return drawn[rows * _CANDIDATES + order[rows, ranks]]
 
     def _checked_draw(self, rng: np.random.Generator, parameters: Sequence[Floats]) -> Floats:
         drawn, width = np.array(self.draw_rows(rng, *parameters), float), len(self.left_side.names)
