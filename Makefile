@@ -19,6 +19,7 @@ lint: $(VENV)/installed $(VENV)/tools
 	$(BIN)/ruff format --check .
 	PATH="$(BIN):$$PATH" cython-lint $(shell find src examples -name '*.pyx' -o -name '*.px[di]')
 	$(BIN)/mypy
+	PYTHONPATH=src $(BIN)/lint-imports --no-cache --no-logo
 
 bench: $(VENV)/installed $(VENV)/tools
 	$(BIN)/python bench/run.py $(ARGS)

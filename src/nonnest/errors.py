@@ -8,7 +8,15 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """Bad input. The message names the column or argument, and the remedy."""
+    """Bad input. The message names the column or argument, and the remedy.
+
+    Examples
+    --------
+    >>> import nonnest
+    >>> nonnest.Probit([0, 2], [1.0, 3.0])
+    Traceback (most recent call last):
+    nonnest.errors.InputError: y must hold the outcome codes 0 to 1, but row 1 has 2...
+    """
 
 
 def _as_argument(name: str, value: object) -> str:

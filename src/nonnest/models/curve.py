@@ -38,7 +38,7 @@ class Curve(LeastSquares):
         A measurement for each point.
     start
         Where the search begins. The parameters are named by `f`'s signature, or by a dict here.
-    sigma, weights, absolute_sigma
+    sigma, weights, weight_type, absolute_sigma
         As for `Linear`.
     bounds
         The range that is searched: `(lower, upper)`, each a number or one for each parameter, or
