@@ -126,7 +126,8 @@ def test_labels_that_look_missing(read):
         ("y;x\n1;1,500\n0;12\n1;2,130", "decimal="),
         ("y\tx\n1\t1,500\n0\t12", "decimal="),
         ("id,y,x\na,1,2\nb,3,4\nTotal,4,6", "'Total'"),
-        ('y,x\n1,"2\n0,3', "Cannot read"),
+        ('y,x\n1,"2\n0,3', "quote that is never closed"),
+        ('y,x,g\n1,2,"a\n0,3,b"\n1,4,c', "stray quote"),
         (bytes(range(32)) * 9, "does not look like text"),
     ],
 )

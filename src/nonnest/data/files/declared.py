@@ -71,8 +71,9 @@ def as_declared(
         column = pd.Series(np.array([*texts, np.nan], object)[positions], column.index, object)
     elif column.dtype == object and held in ("integer", "floating", "decimal"):
         numbers = [cells.number(str(n), ".") if isinstance(n, Decimal) else n for n in column]
-        column = cells.exact(pd.Series(pd.array(numbers), column.index))
-    elif column.dtype.kind == "f":
+        column = pd.Series(pd.array(numbers), column.index)
+        column = cells.exact(column) if column.dtype.kind in "iuf" else column
+    elif column.dtype in (np.float32, np.float64):
         column = pd.Series(_as_shown(column.to_numpy(np.float64)), column.index)
     column = reading.without_codes(column)
     if labels:

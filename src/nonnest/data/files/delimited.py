@@ -124,13 +124,12 @@ def _below(found: Header, text: TextIO, separator: str) -> TextIO:
 
 def _layout(text: TextIO, reading: Reading) -> tuple[str, Header, list[list[str]]]:
     """The separator, the header, and the first rows below it."""
-    lines = list(islice(text, 2 * header.HEAD_ROWS))
-    heads = {separator: list(_rows(lines, separator)) for separator in ",;\t|"}
-    heads = {separator: rows for separator, rows in heads.items() if header.width(rows) > 1} or {
-        separator: list(_rows(lines, separator)) for separator in ", "
-    }
+    lines = [line.removeprefix("\ufeff") for line in islice(text, 2 * header.HEAD_ROWS)]
+    heads = {separator: list(_rows(lines, separator)) for separator in ",;\t| "}
     headers = {key: header.find_header(rows, reading.columns) for key, rows in heads.items()}
-    separator = max(headers, key=lambda key: headers[key].merit)
+    # Any text has spaces, so they separate only if nothing else does.
+    others = [key for key in ",;\t|" if header.width(heads[key]) > 1 and headers[key].is_likely]
+    separator = max(others or headers, key=lambda key: headers[key].merit)
     found = headers[separator]
     head = heads[separator][found.row + 1 :]
     # R's write.table puts a name before each row, and none above those names.

@@ -33,6 +33,12 @@ class Header(NamedTuple):
         words = sum(name.lstrip("_")[:1].isalpha() for name in self.names)
         return found, 0 if found == len(self.wanted) > 0 else words
 
+    @property
+    def is_likely(self) -> bool:
+        """Whether it holds the wanted columns or, with none wanted, mostly words."""
+        found, words = self.merit
+        return found == len(self.wanted) if self.wanted else 2 * words > len(self.names) > 1
+
     def columns(self) -> dict[int, str]:
         """The wanted columns by position: as spelt, or else in another case."""
         named = {place: name for place, name in enumerate(self.names) if name}

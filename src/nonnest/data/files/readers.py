@@ -52,6 +52,9 @@ def read_table(path: str | os.PathLike[str], reading: Reading) -> pd.DataFrame:
         except UnicodeDecodeError as error:
             advice = f"Cannot read the text as {error.encoding}: give {option('encoding')}."
             raise InputError(f"{path}: {advice}") from error
+        except pd.errors.ParserError as error:
+            advice = f"Cannot read the rows ({error}). Look for a quote that is never closed."
+            raise InputError(f"{path}: {advice}") from error
         except Exception as error:  # Each library has its own ways to refuse a damaged file.
             raise InputError(
                 f"{path}: Cannot read the file ({str(error)[:200] or type(error).__name__}). "

@@ -24,7 +24,7 @@ def read_workbook(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFra
     rows = sheet.to_python(skip_empty_area=False)
     # Merged cells all hold the value of the first, unless they are a title or a note.
     for (top, left), (bottom, right) in [] if suffix == ".ods" else sheet.merged_cell_ranges:
-        if rows[top:] and sum(cell != "" for cell in rows[top]) > 1:
+        if rows[top:] and (left == right or sum(cell != "" for cell in rows[top]) > 1):
             for row in rows[top : bottom + 1]:
                 row[left : right + 1] = rows[top][left : left + 1] * len(row[left : right + 1])
     found = header.find_header(rows, reading.columns)
