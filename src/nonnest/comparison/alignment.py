@@ -137,7 +137,7 @@ def _evidence(a: Origin, b: Origin, order: Integers | None, same_labels: bool = 
     import pandas as pd
 
     for name in (name for name in a.variables if name in b.variables):
-        first, second = a.column(name, name), in_order(b.column(name, name), order)
+        first, second = a.variable(name), in_order(b.variable(name), order)
         if _equal(first, second):
             head = first[:1000]
             if 2 * len(pd.unique(head)) > len(head):

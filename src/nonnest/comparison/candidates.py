@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,7 +34,8 @@ Cluster: TypeAlias = ArrayLike | None
 SHORT_OF_PEAK = 0.01
 
 
-class Origin(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Origin:
     """Where the rows came from: their index labels, and a way to their data.
 
     `column` gives the kept rows of a named column, or of a vector as long as the data.
@@ -44,6 +45,13 @@ class Origin(NamedTuple):
     n_dropped: int
     variables: list[str]
     column: Callable[[ArrayLike, str], np.ndarray]
+    _read: dict[str, np.ndarray] = field(default_factory=dict, init=False)
+
+    def variable(self, name: str) -> np.ndarray:
+        """A named column, read once however many rivals it is checked against."""
+        if name not in self._read:
+            self._read[name] = self.column(name, name)
+        return self._read[name]
 
 
 @dataclass(eq=False)

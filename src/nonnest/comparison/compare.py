@@ -187,12 +187,13 @@ class Comparison(Reportable):
         is_one_pair = len(self.names) == 2
         blocks: list[summary.Block] = []
         if is_one_pair:
-            blocks.append(self.pairs[0]["verdict"])
+            blocks += [self.pairs[0]["verdict"], *summary.model_blocks(self.models)]
         elif self.against is not None:
             blocks += summary.against_blocks(self.against, self.pairs, self.alpha)
-        if not is_one_pair:
-            blocks.append(summary.answer(self._ranking))
-        blocks += summary.ranking_blocks(self._ranking, self.models)
+            blocks += summary.model_blocks(self.models)
+        else:
+            blocks += [summary.answer(self._ranking)]
+            blocks += summary.ranking_blocks(self._ranking, self.models)
         if pairs and not is_one_pair:
             blocks += summary.verdict_blocks(self.pairs, self.alpha)
         if pairs or (pairs is None and is_one_pair):

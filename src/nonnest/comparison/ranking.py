@@ -12,7 +12,6 @@ from nonnest.comparison.differences import Numbers
 from nonnest.comparison.pair import Pair
 from nonnest.comparison.record import Rule
 from nonnest.comparison.registry import distance_test, verdict_test
-from nonnest.comparison.results import DifferenceResult
 
 # Two models' pair, or the reason why they cannot meet.
 PairOf = Callable[[str, str], Pair | str]
@@ -60,26 +59,24 @@ class Contest:
         lead = self.distance.leads(self.numbers, Rule())[0]
         return 0.0 if self.numbers["identical"][0] else -float(lead)
 
-    def is_lost(self, alpha: float) -> bool:
-        """Whether the verdict at this level prefers the leader."""
-        return not self.reason and self.verdict.choices(self.numbers, Rule(alpha))[0] == 1
+    def is_lost(self, rule: Rule) -> bool:
+        """Whether the verdict under this rule prefers the leader."""
+        return not self.reason and self.verdict.choices(self.numbers, rule)[0] == 1
 
     def place(self, name: str, alpha: float, in_set: bool) -> Place:
         place = _empty_place(name, in_set)
         place["outcome"], place["reason"] = self.outcome, self.reason
-        if self.is_measured:
-            place["gap"], place["lower"], place["upper"] = self._interval(alpha)
         if not self.reason:
             place["test"] = self.verdict.name
-            place["pvalue"] = float(self.verdict.pvalues(self.numbers, Rule(alpha))[0])
+        if self.is_measured:
+            result = self.distance.result(self.numbers, Rule(alpha), self.circumstances)
+            lower, upper = result.conf_int()
+            place["gap"], place["lower"], place["upper"] = -result.difference, -upper, -lower
+            place["pvalue"] = result.pvalue if self.verdict is self.distance else None
+        if not self.reason and self.verdict is not self.distance:
+            pvalue = float(self.verdict.pvalues(self.numbers, Rule(alpha))[0])
+            place["pvalue"] = None if np.isnan(pvalue) else pvalue
         return place
-
-    def _interval(self, alpha: float) -> tuple[float, float, float]:
-        result: DifferenceResult = self.distance.result(
-            self.numbers, Rule(alpha), self.circumstances
-        )
-        lower, upper = result.conf_int()
-        return -result.difference, -upper, -lower
 
 
 class Ranking:
@@ -109,7 +106,7 @@ class Ranking:
     @cached_property
     def best(self) -> str | None:
         """A winner has to beat every rival, which a false one does less often than `alpha`."""
-        has_won = all(contest.is_lost(self.alpha) for contest in self._contests.values())
+        has_won = all(contest.is_lost(Rule(self.alpha)) for contest in self._contests.values())
         return self.leader if has_won else None
 
     @cached_property
@@ -117,8 +114,10 @@ class Ranking:
         """The best model is lost only if one of its rivals beats it, so those share `alpha`."""
         if self.best:
             return [self.best]
-        level = self.alpha / len(self._contests)
-        kept = [name for name, contest in self._contests.items() if not contest.is_lost(level)]
+        if len(self._contests) == 1:
+            return list(self.names)
+        rule = Rule(self.alpha / len(self._contests), "greater")
+        kept = [name for name, contest in self._contests.items() if not contest.is_lost(rule)]
         return [self.leader, *kept]
 
     def place(self, name: str) -> Place:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-from nonnest.comparison.ranking import Place, Ranking
+from nonnest.comparison.ranking import Ranking
 from nonnest.comparison.registry import TESTS
 from nonnest.comparison.results import CORRECTION_NAMES, DifferenceResult, pvalue_text
 from nonnest.comparison.rivals import ModelRow
@@ -17,7 +17,7 @@ Block: TypeAlias = str | Table
 
 _MOST_RANKED, _MOST_NAMED = 40, 12
 _PUBLISHED = (
-    "Vuong's and Clarke's figures are for reference. Their corrections state a preference for the "
+    "Vuong's and Clarke's figures are for reference. A correction states a preference for the "
     "smaller model. Clarke's binomial p-value, as published, ignores that the parameters were "
     "estimated and is far too small."
 )
@@ -43,13 +43,15 @@ def ranking_blocks(ranking: Ranking, models: Sequence[ModelRow]) -> Iterator[Blo
     by_name = {model["name"]: model for model in models}
     places = [ranking.place(name) for name in ranking.names[:_MOST_RANKED]]
     interval = f"{_percent(1 - ranking.alpha)} interval"
+    titles = {model["model"] for model in models}
     cells = [
         {
-            "": ("* " if place["in_set"] else "  ") + place["name"],
-            **_model_cells(by_name[place["name"]]),
+            "": place["name"],
+            "set": "*" * place["in_set"],
             "gap": _text(place["gap"], "z.3g") if place["name"] != ranking.leader else "",
             interval: _interval(place["lower"], place["upper"]),
             "p": pvalue_text(place["pvalue"]),
+            **_model_cells(by_name[place["name"]], len(titles) > 1),
         }
         for place in places
     ]
@@ -57,15 +59,24 @@ def ranking_blocks(ranking: Ranking, models: Sequence[ModelRow]) -> Iterator[Blo
     if hidden := len(ranking.names) - len(places):
         yield f"{hidden} more models follow these in the ranking."
     legend = (
-        f"* In the confidence set. The gap is a model's log-likelihood a row less that of "
+        "A star marks the confidence set. The gap is a model's log-likelihood a row less that of "
         f"{ranking.leader}, without what estimation adds."
     )
-    if titles := dict.fromkeys(TESTS[place["test"]].title for place in places if place["test"]):
-        legend += f" p is for that pair alone, by {' or '.join(titles)}."
+    if tests := dict.fromkeys(TESTS[place["test"]].title for place in places if place["test"]):
+        legend += f" p is for that pair alone, by {' or '.join(tests)}."
     yield legend
-    yield from _exceptions(places, ranking.leader)
-    if len({model["group"] for model in models}) > 1:
-        yield _groups(models)
+    yield from _exceptions(((p["name"], p["reason"], p["outcome"]) for p in places), ranking.leader)
+    yield from _groups(models)
+
+
+def model_blocks(models: Sequence[ModelRow]) -> Iterator[Block]:
+    """The models' own figures, for a report without a ranking."""
+    cells = [
+        {"": m["name"], **_model_cells(m), "Akaike weight": _text(m["akaike_weight"], ".3f")}
+        for m in models
+    ]
+    yield _table(cells)
+    yield from _groups(models)
 
 
 def verdict_blocks(pairs: Sequence[PairRow], alpha: float) -> Iterator[Block]:
@@ -103,6 +114,8 @@ def against_blocks(name: str, pairs: Sequence[PairRow], alpha: float) -> Iterato
         f"The lead is in log-likelihood a row. Holm's method adjusts p for these {len(pairs)} "
         "pairs alone."
     )
+    yield from (pair["verdict"] for pair in pairs if not pair["test"])
+    yield from _exceptions(((pair["b"], None, pair["outcome"]) for pair in pairs), name)
 
 
 def pair_blocks(findings: Sequence[Finding]) -> Iterator[Block]:
@@ -144,37 +157,36 @@ def _test_table(finding: Finding) -> Table:
     return _table(list(cells.values()))
 
 
-def _model_cells(model: ModelRow) -> dict[str, str]:
+def _model_cells(model: ModelRow, with_title: bool = True) -> dict[str, str]:
     return {
-        "model": model["model"],
-        "status": "" if model["status"] == "converged" else model["status"],
         "params": _text(model["n_params"], "d"),
         "log-lik": _text(model["llf"], ".2f"),
         "AIC": _text(model["aic"], ".1f"),
         "BIC": _text(model["bic"], ".1f"),
         "chi2 p": _text(model["chi2_p"], ".3g"),
+        "status": "" if model["status"] == "converged" else model["status"],
+        "model": model["model"] if with_title else "",
     }
 
 
-def _exceptions(places: Sequence[Place], leader: str) -> Iterator[str]:
-    """Each reason or collapse once, with the models to which it applies."""
+def _exceptions(rivals: Iterable[tuple[str, str | None, str | None]], leader: str) -> Iterator[str]:
+    """Each reason for no verdict, or outcome collapsed to, once, with the rivals that have it."""
     notes: dict[tuple[str, str], list[str]] = {}
-    for place in places:
-        if place["reason"]:
-            note = f"No verdict on {leader} and", f". {place['reason']}"
-        else:
-            note = f"Model {leader} meets", f" on {place['outcome']}."
-        if place["reason"] or place["outcome"]:
-            notes.setdefault(note, []).append(place["name"])
+    for name, reason, outcome in rivals:
+        if reason:
+            notes.setdefault((f"No verdict on {leader} and", f". {reason}"), []).append(name)
+        elif outcome:
+            notes.setdefault((f"Model {leader} meets", f" on {outcome}."), []).append(name)
     return (f"{start} {_listing(names)}{end}" for (start, end), names in notes.items())
 
 
-def _groups(models: Sequence[ModelRow]) -> str:
+def _groups(models: Sequence[ModelRow]) -> Iterator[str]:
     groups: dict[int, list[str]] = {}
     for model in models:
         groups.setdefault(model["group"], []).append(model["name"])
     listed = " and ".join(f"({_listing(names)})" for names in groups.values())
-    return f"Log-likelihood, AIC and BIC compare only models of the same outcome: {listed}."
+    if len(groups) > 1:
+        yield f"Log-likelihood, AIC and BIC compare only models of the same outcome: {listed}."
 
 
 def _table(cells: Sequence[dict[str, str]]) -> Table:

@@ -143,16 +143,20 @@ class Shi(Test[DifferenceResult]):
         self, numbers: Numbers, rule: Rule, circumstances: Circumstances
     ) -> DifferenceResult:
         base, n = self.figures(numbers, rule, circumstances), float(numbers["n"][0])
-        statistic, critical = base.statistic, None
+        statistic, critical, margins = base.statistic, None, {}
         if not base.indistinguishable:
-            statistic, critical = self._shown(self._replication(numbers, rule, 0), rule.alpha)
+            single = self._replication(numbers, rule, 0)
+            c, critical = single.calibration(rule.alpha)
+            if not rule.direction:
+                margins[rule.alpha] = critical * single.standard_error(c) / n
+            statistic, critical = self._shown(single, c, critical)
         return DifferenceResult.extending(
             base,
             statistic=statistic,
             critical_value=critical,
             lead=float(self.leads(numbers, rule)[0]) / n,
             omega2=float(numbers["variance"][0]) / n,
-            margin=partial(self._margin, numbers),
+            margin=partial(self._margin, numbers, margins),
         )
 
     def _spread(self, differences: Differences, deviations: Floats, is_at_maxima: bool) -> Numbers:
@@ -165,12 +169,13 @@ class Shi(Test[DifferenceResult]):
             numbers["effective_df"] = effective_degrees(shares, shares**2, np.sign(shares))
         return numbers
 
-    def _shown(self, single: shi_law.Statistic, alpha: float) -> tuple[float, float]:
+    def _shown(self, single: shi_law.Statistic, c: float, critical: float) -> tuple[float, float]:
         """The statistic to report, and its critical value."""
-        c, critical = single.calibration(alpha)
         return float(single.value(c)), critical
 
-    def _margin(self, numbers: Numbers, alpha: float) -> float:
+    def _margin(self, numbers: Numbers, known: dict[float, float], alpha: float) -> float:
+        if alpha in known:
+            return known[alpha]
         if numbers["identical"][0]:
             return 0.0
         single = self._replication(numbers, Rule(), 0)
@@ -200,8 +205,7 @@ class Adjusted(Shi):
         numbers = {"adjusted_eigenvalues": influence.adjusted_eigenvalues()}
         return numbers | self._spread(differences, deviations, is_at_maxima=False)
 
-    def _shown(self, single: shi_law.Statistic, alpha: float) -> tuple[float, float]:
-        c, critical = single.calibration(alpha)
+    def _shown(self, single: shi_law.Statistic, c: float, critical: float) -> tuple[float, float]:
         return float(single.value()), critical * single.standard_error(c) / single.standard_error(0)
 
 
