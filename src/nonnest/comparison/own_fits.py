@@ -48,8 +48,8 @@ def model_candidate(model: Model, penalty: str | None = None, fit: Fit | None = 
 
 def fit_candidate(fit: Fit) -> Candidate:
     result = model_candidate(fit.model, fit.penalty, fit)
-    result.clusters, result.cluster_name = fit.clusters, getattr(fit, "cluster_name", None)
-    result.is_robust = fit.cov_type not in ("observed", "opg")
+    result.clusters, result.cluster_name = fit.clusters, fit.cluster_name
+    result.is_robust = fit.is_robust
     result.status, result.failure = fit.status, None if fit.converged else fit.message
     result.is_at_supremum = _is_at_supremum(fit)
     if result.is_at_supremum and fit.status == "separation":

@@ -21,6 +21,7 @@ from nonnest.inference.jackknife import whitening
 _SEED, _DRAWS = 1977, 999
 # The search covers the bounds with 2 to this power of points, for one parameter and for more.
 _POINTS = 9, 12
+_WINDOW = 3  # The errors' size is averaged over this many times the root of the number of rows.
 _BLOCK_VALUES = 2**22
 
 
@@ -56,8 +57,7 @@ class Search(NestedTest):
         model, n_kept = match.model, len(match.kept)
         factor = model.root_precision
         observed = (model.y - model.own_mean(match.params)) * factor
-        is_trusted = model.errors_known and not circumstances.is_robust
-        noise = _noise(match, sampling, large.order, is_trusted)
+        noise = _noise(match, sampling, large.order, circumstances.is_robust)
         gains, squares, n_added, n_points = _best_gains(match, np.vstack([observed, noise]))
         if (
             model.weights is not None
@@ -91,19 +91,41 @@ SEARCH = Search()
 
 
 def _noise(
-    match: CurveMatch, sampling: Sampling, order: Integers | None, is_trusted: bool
+    match: CurveMatch, sampling: Sampling, order: Integers | None, is_robust: bool
 ) -> Floats:
-    """Rows of simulated weighted errors. Unless trusted, they are as uneven as the residuals."""
+    """Rows of simulated errors, weighted as the residuals are.
+
+    Known errors are normal. Estimated ones are drawn from the residuals, whose size may drift
+    along x. A robust fit keeps each row's or cluster's own residuals, times a normal draw.
+    """
     model, generator = match.model, np.random.default_rng(_SEED)
+    shape, errors = (_DRAWS, model.n_rows), match.residuals / model.sigma
+    weights = np.ones(model.n_rows) if model.weights is None else model.weights
     if sampling.clusters is not None:
         clusters = in_order(sampling.clusters, None if order is None else np.argsort(order))
         draws = generator.standard_normal((_DRAWS, clusters.max() + 1))[:, clusters]
-        return draws * (match.residuals * model.root_precision)
-    draws = generator.standard_normal((_DRAWS, model.n_rows))
+        return draws * errors * np.sqrt(weights)
     # A row that stands for many independent points is as noisy as one, once weighted.
-    weights = 1.0 if model.weights is None else model.weights
-    spread = np.sqrt(weights) if sampling.has_sampling_weights else np.sign(weights)
-    return draws * spread * (1.0 if is_trusted else match.residuals / model.sigma)
+    factors = np.sqrt(weights) if sampling.has_sampling_weights else np.sign(weights)
+    if is_robust or model.errors_known:
+        return generator.standard_normal(shape) * factors * (errors if is_robust else 1.0)
+    # The larger fit has removed the largest bump, just where the errors' size matters most.
+    sizes = _local_sizes((model.y - model.own_mean(match.params)) / model.sigma, model.x)
+    standardised = errors / _local_sizes(errors, model.x)
+    pool = np.concatenate([standardised, -standardised])
+    chances = np.tile(weights, 2) / (2 * weights.sum())
+    return generator.choice(pool, shape, p=chances) * factors * sizes
+
+
+def _local_sizes(errors: Floats, x: object) -> Floats:
+    """The root mean square of the errors near each row: near in x if it is one variable."""
+    from scipy.ndimage import uniform_filter1d
+
+    is_line = isinstance(x, np.ndarray) and x.shape == errors.shape
+    order = np.argsort(np.asarray(x)) if is_line else np.arange(len(errors))
+    sizes = np.empty_like(errors)
+    sizes[order] = uniform_filter1d(errors[order] ** 2, int(_WINDOW * len(errors) ** 0.5))
+    return np.sqrt(np.maximum(sizes, 1e-300))
 
 
 def _best_gains(match: CurveMatch, errors: Floats) -> tuple[Floats, Floats, int, int]:
