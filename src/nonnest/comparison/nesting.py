@@ -89,7 +89,11 @@ def _can_match(large: FittedMean, small: FittedMean, order: Integers | slice) ->
 
 
 def embed(
-    small: Structure, large: Structure, weights: Floats | None, order: Integers | None
+    small: Structure,
+    large: Structure,
+    weights: Floats | None,
+    order: Integers | None,
+    is_known: bool = True,
 ) -> Floats | None:
     """The affine map from the coefficients of `small` to those that make `large` the same model.
 
@@ -97,17 +101,21 @@ def embed(
     the shift. `order` puts the rows of `large` in the order of the other's, and of `weights`.
     """
     if small.family != large.family:
-        maps = (embed(small, part, weights, order) for part in large.reductions)
+        maps = (embed(small, part, weights, order, False) for part in large.reductions)
         return next((found for found in maps if found is not None), None)
-    return _shares(*_on_same_rows(small, large, weights, order))
+    own, theirs = _on_same_rows(small, large, weights, order)
+    return _shares(own, theirs, is_known)
 
 
 def _within(small: Sequence[Term], large: Sequence[Term]) -> bool:
     return not (small or large) or _shares(small, large) is not None
 
 
-def _shares(small: Sequence[Term], large: Sequence[Term]) -> Floats | None:
-    """How `large` forms each free column of `small` and the gap between offsets, if it can."""
+def _shares(small: Sequence[Term], large: Sequence[Term], is_known: bool = False) -> Floats | None:
+    """How `large` forms each free column of `small` and the gap between offsets, if it can.
+
+    If it `is_known` that it can, a few rows may be enough to tell how.
+    """
     terms = [*small, *large]
     widths = [term.columns.shape[1] for term in terms]
     quantities = {quantity: None for term in terms for quantity in term.signs}
@@ -119,21 +127,22 @@ def _shares(small: Sequence[Term], large: Sequence[Term]) -> Floats | None:
     lengths = np.maximum(np.sqrt(lengths) * np.linalg.norm(signs, axis=0), 1e-300)
     offsets = lengths[~free].sum() or 1
 
-    def solve(rows: slice) -> tuple[Floats, Floats]:
+    def solve(rows: slice) -> tuple[Floats, Floats, bool]:
         reduced = triangle([term.columns[rows] for term in terms])
         stacked = (signs[:, None, :] * reduced).reshape(-1, len(free))
         gap = stacked @ (~free * np.where(is_small, 1, -1)) / offsets
         stacked /= lengths
         span = stacked[:, free & ~is_small]
         targets = np.column_stack([stacked[:, free & is_small], gap])
-        shares = np.linalg.lstsq(span, targets, rcond=1e-14)[0]
-        return shares, np.linalg.norm(span @ shares - targets, axis=0)
+        shares, _, _, sizes = np.linalg.lstsq(span, targets, rcond=1e-14)
+        is_unique = bool((sizes > _CLEARLY_OUTSIDE).all())
+        return shares, np.linalg.norm(span @ shares - targets, axis=0), is_unique
 
     # A few rows settle most pairs that are not nested.
     trial = slice(None, None, max(len(terms[0].columns) // (_TRIAL_ROWS + len(free)), 1))
-    shares, misses = solve(trial)
-    if trial.step > 1 and (misses <= _CLEARLY_OUTSIDE).all():
-        shares, misses = solve(slice(None))
+    shares, misses, is_unique = solve(trial)
+    if trial.step > 1 and (misses <= _CLEARLY_OUTSIDE).all() and not (is_known and is_unique):
+        shares, misses, _ = solve(slice(None))
     rounding = np.minimum(_ROUNDING * (1 + np.abs(shares).sum(axis=0)), _CLEARLY_OUTSIDE)
     if not (misses <= rounding).all():
         return None

@@ -11,13 +11,14 @@ from nonnest._core import Likelihood
 from nonnest._typing import Booleans, Floats
 from nonnest.comparison.candidates import Candidate, Origin
 from nonnest.comparison.curve_match import small_steps
+from nonnest.estimation.limits import Limit, limit_of
 from nonnest.inference.fit import Fit
 from nonnest.models.base import Model
 from nonnest.models.least_squares import LeastSquares
 from nonnest.models.likelihood_model import LikelihoodModel
 
-# Below this curvature a row, a fit without a maximum has run off along a direction.
-_FLAT = 1e-6
+# A step of length 1 along a separating direction changes no other row's index by this much.
+_MOVED = 1e-3
 
 
 def model_candidate(model: Model, penalty: str | None = None, fit: Fit | None = None) -> Candidate:
@@ -51,67 +52,47 @@ def fit_candidate(fit: Fit) -> Candidate:
     result.clusters, result.cluster_name = fit.clusters, fit.cluster_name
     result.is_robust = fit.is_robust
     result.status, result.failure = fit.status, None if fit.converged else fit.message
-    result.is_at_supremum = _is_at_supremum(fit)
-    if result.is_at_supremum and fit.status == "separation":
-        result.separated = _separated_rows(fit)
+    if limit := _limit(fit):
+        result.is_at_supremum = True
+        if fit.status == "separation":
+            result.separated = _separated_rows(fit, limit.identified)
     return result
 
 
-def _is_at_supremum(fit: Fit) -> bool:
-    """A density whose scale vanishes has a likelihood without bound, and so no supremum."""
+def _limit(fit: Fit) -> Limit | None:
+    """What is left of a fit that has run off or met a bound, if its likelihood has a supremum."""
     if fit.status not in ("separation", "boundary"):
-        return False
-    if fit.squares:
-        return bool(_at_bounds(fit).any()) and fit.chi2 > 0
-    return (
-        fit.model.outcomes is not None
-        or fit.status == "separation"
-        or _is_correlation_at_limit(fit)
-    )
-
-
-def _at_bounds(fit: Fit) -> Booleans:
+        return None
+    if not fit.squares:
+        return limit_of(fit.maximum, cast(Likelihood, fit.surface))
     bounds = getattr(fit.model, "bounds", None)
-    if bounds is None:
-        return np.zeros(len(fit.params), bool)
-    return np.logical_or(*np.isclose(fit.params, bounds, rtol=1e-9, atol=1e-12))
-
-
-def _directions(fit: Fit) -> tuple[Floats, Floats]:
-    """Those in theta that have lost their curvature or meet a bound, and the others."""
-    if fit.squares:
-        held = fit.squares.jacobian(fit.theta)[_at_bounds(fit)]
-        held = np.pad(held, ((0, 0), (0, fit.n_params - len(fit.params))))
-        axes = np.linalg.qr(held.T, mode="complete")[0]
-        return axes[:, : len(held)], axes[:, len(held) :]
-    curvatures, axes = np.linalg.eigh(-fit.maximum.hessian)
-    is_flat = curvatures < _FLAT * fit.nobs
-    return axes[:, is_flat], axes[:, ~is_flat]
-
-
-def _separated_rows(fit: Fit) -> Booleans:
-    """The rows whose indices run off with the estimates."""
-    indices = cast(Likelihood, fit.surface).indices
-    moves = [
-        np.abs(indices(fit.theta + axis) - indices(fit.theta)) for axis in _directions(fit)[0].T
-    ]
-    return (
-        np.max(moves, axis=(0, 1), initial=0) > _FLAT**0.5
-        if moves
-        else np.zeros(len(fit.llobs), bool)
+    if bounds is None or not fit.chi2:
+        return None
+    is_held = np.logical_or(*np.isclose(fit.params, bounds, rtol=1e-9, atol=1e-12))
+    held = np.pad(
+        fit.squares.jacobian(fit.theta)[is_held], ((0, 0), (0, fit.n_params - len(is_held)))
     )
+    free = np.linalg.qr(held.T, mode="complete")[0][:, len(held) :]
+    return Limit(np.zeros(len(fit.llobs), bool), free) if is_held.any() else None
 
 
-def _is_correlation_at_limit(fit: Fit) -> bool:
-    pairs = zip(fit.model.transforms, fit.params, strict=True)
-    return any(transform.limits == (-1, 1) and abs(value) > 0.999 for transform, value in pairs)
+def _separated_rows(fit: Fit, identified: Floats) -> Booleans:
+    """The rows whose indices run off with the estimates.
+
+    Their likelihoods need not reach 1, if only one of several equations is separated. And a row
+    far out in a tail may be as good as certain without being separated.
+    """
+    indices = cast(Likelihood, fit.surface).indices
+    centre, is_moved = indices(fit.theta), np.zeros(len(fit.llobs), bool)
+    for axis in np.linalg.qr(identified, mode="complete")[0][:, identified.shape[1] :].T:
+        is_moved |= (np.abs(indices(fit.theta + axis) - centre) > _MOVED).any(axis=0)
+    return is_moved
 
 
 def _derivatives(fit: Fit) -> tuple[Floats, Floats]:
     scores, hessian = fit.derivatives()
-    if _is_at_supremum(fit):
-        curved = _directions(fit)[1]
-        return curved.T @ scores, curved.T @ hessian @ curved
+    if limit := _limit(fit):
+        return limit.identified.T @ scores, limit.identified.T @ hessian @ limit.identified
     return scores, fit.hessian() if fit.penalty else hessian
 
 

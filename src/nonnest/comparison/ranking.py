@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import cached_property
 from typing import TypedDict
 
@@ -36,6 +37,7 @@ class Contest:
 
     def __init__(self, pair: Pair | str) -> None:
         self.numbers: Numbers = {}
+        self._side = 1  # the leader's: 1 for the first of the pair, -1 for the second
         if isinstance(pair, str):
             self.reason: str | None = pair
             self.outcome, self.is_measured = None, False
@@ -57,11 +59,19 @@ class Contest:
         if not self.is_measured:
             return np.nan
         lead = self.distance.leads(self.numbers, Rule())[0]
-        return 0.0 if self.numbers["identical"][0] else -float(lead)
+        return 0.0 if self.numbers["identical"][0] else -self._side * float(lead)
 
-    def is_lost(self, rule: Rule) -> bool:
-        """Whether the verdict under this rule prefers the leader."""
-        return not self.reason and self.verdict.choices(self.numbers, rule)[0] == 1
+    def reversed(self) -> Contest:
+        """The same contest, once the rival has become the leader."""
+        other = copy(self)
+        other._side = -self._side
+        return other
+
+    def is_lost(self, alpha: float, one_sided: bool = False) -> bool:
+        """Whether the verdict at this level prefers the leader."""
+        toward = "greater" if self._side > 0 else "less"
+        rule = Rule(alpha, toward if one_sided else "two-sided")
+        return not self.reason and self.verdict.choices(self.numbers, rule)[0] == self._side
 
     def place(self, name: str, alpha: float, in_set: bool) -> Place:
         place = _empty_place(name, in_set)
@@ -70,8 +80,8 @@ class Contest:
             place["test"] = self.verdict.name
         if self.is_measured:
             result = self.distance.result(self.numbers, Rule(alpha), self.circumstances)
-            lower, upper = result.conf_int()
-            place["gap"], place["lower"], place["upper"] = -result.difference, -upper, -lower
+            place["gap"] = -self._side * result.difference
+            place["lower"], place["upper"] = sorted(-self._side * end for end in result.conf_int())
             place["pvalue"] = result.pvalue if self.verdict is self.distance else None
         if not self.reason and self.verdict is not self.distance:
             pvalue = float(self.verdict.pvalues(self.numbers, Rule(alpha))[0])
@@ -91,14 +101,18 @@ class Ranking:
         self.alpha = alpha
         by_merit = sorted(merit, key=merit.__getitem__, reverse=True)
         challenger, tried = by_merit[0], set()
+        earlier: dict[str, Contest] = {}
         # Gaps on different outcomes need not add up, so no model is tried twice.
         while challenger not in tried:
             tried.add(leader := challenger)
-            contests = {name: Contest(pair_of(leader, name)) for name in by_merit if name != leader}
+            others = (name for name in by_merit if name != leader)
+            contests = {
+                name: earlier.get(name) or Contest(pair_of(leader, name)) for name in others
+            }
             gaps = {name: np.nan_to_num(c.gap, nan=-np.inf) for name, c in contests.items()}
             rivals = sorted(contests, key=gaps.__getitem__, reverse=True)
             if gaps[rivals[0]] > 0 and merit[rivals[0]][0] == merit[leader][0]:
-                challenger = rivals[0]
+                challenger, earlier = rivals[0], {leader: contests[rivals[0]].reversed()}
         self.leader, self.names = leader, [leader, *rivals]
         self._contests = {name: contests[name] for name in rivals}
         self._places: dict[str, Place] = {}
@@ -106,7 +120,7 @@ class Ranking:
     @cached_property
     def best(self) -> str | None:
         """A winner has to beat every rival, which a false one does less often than `alpha`."""
-        has_won = all(contest.is_lost(Rule(self.alpha)) for contest in self._contests.values())
+        has_won = all(contest.is_lost(self.alpha) for contest in self._contests.values())
         return self.leader if has_won else None
 
     @cached_property
@@ -116,8 +130,8 @@ class Ranking:
             return [self.best]
         if len(self._contests) == 1:
             return list(self.names)
-        rule = Rule(self.alpha / len(self._contests), "greater")
-        kept = [name for name, contest in self._contests.items() if not contest.is_lost(rule)]
+        level = self.alpha / len(self._contests)
+        kept = [name for name, each in self._contests.items() if not each.is_lost(level, True)]
         return [self.leader, *kept]
 
     def place(self, name: str) -> Place:

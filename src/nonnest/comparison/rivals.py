@@ -41,6 +41,7 @@ class Rivals:
         read = share_clusters([candidate(fit) for fit in fits.values()], cluster)
         self.fits: dict[str, Candidate] = dict(zip(fits, read, strict=True))
         self._outcome, self._any_has_leaves = outcome, any(map(has_leaves, read))
+        self._pairs: dict[tuple[str, str], Pair | str] = {}
         self.groups: list[list[str]] = []
         for name in self.fits:
             same = (group for group in self.groups if self._share_outcome(group[0], name))
@@ -57,6 +58,11 @@ class Rivals:
 
     def pair(self, a: str, b: str) -> Pair | str:
         """Two of the fits aligned, or why not if they explain different outcomes."""
+        if (a, b) not in self._pairs:
+            self._pairs[a, b] = self._align(a, b)
+        return self._pairs[a, b]
+
+    def _align(self, a: str, b: str) -> Pair | str:
         fits = self.fits[a], self.fits[b]
         applies = any(map(has_leaves, fits)) or not self._any_has_leaves
         try:
@@ -88,7 +94,8 @@ class Rivals:
         return not isinstance(pair, str) and pair.outcome is None
 
     def _meet(self, first: list[str], second: list[str]) -> bool:
-        return first is second or not isinstance(self.pair(first[0], second[0]), str)
+        a, b = sorted([first, second], key=self.groups.index)
+        return a is b or not isinstance(self.pair(a[0], b[0]), str)
 
 
 def _model_row(name: str, fit: Candidate, group: int) -> ModelRow:
