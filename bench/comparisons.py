@@ -11,6 +11,7 @@ import nonnest
 from nonnest.comparison.reduction import reduce_rows
 from nonnest.comparison.registry import TESTS
 from nonnest.comparison.sample import FitBatch, LogLikelihoods
+from size_designs import many_probits
 from timing import Case
 
 
@@ -59,10 +60,33 @@ def least_squares_cases(n):
     )
 
 
+def confidence_set(fits):
+    return nonnest.compare(*fits).confidence_set
+
+
+def arch_set(losses):
+    from arch.bootstrap import MCS
+
+    MCS(losses, 0.05, 1000, 1, seed=0).compute()
+
+
+def many_model_cases():
+    fits = many_probits(np.random.default_rng(0), 100, 1, 1.2, n=2000)
+    peer = partial(arch_set, -np.array([fit.llobs for fit in fits[:30]]).T)
+    name = "arch's MCS of 30 models, 1,000 draws"
+    yield Case(
+        "Confidence set, 30 models of 2,000 rows", partial(confidence_set, fits[:30]), peer, name, 1
+    )
+    yield Case(
+        "Printed ranking, 100 models of 2,000 rows", partial(report, fits), peer, name, 1 / 20
+    )
+
+
 def cases(quick: bool) -> Iterator[Case]:
     for n in (1000, 100_000) if quick else (1000, 100_000, 1_000_000):
         yield Case(f"compare, three fits of {n:,} rows", partial(report, three_fits(n)))
         yield from least_squares_cases(n)
+    yield from many_model_cases()
     a, b = -np.random.default_rng(0).exponential(size=(2, 500, 200))
     sides = FitBatch(3, LogLikelihoods(a)), FitBatch(5, LogLikelihoods(b))
     yield Case(

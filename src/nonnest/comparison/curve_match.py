@@ -37,8 +37,7 @@ class CurveMatch(NamedTuple):
     @property
     def bounds(self) -> Floats:
         """The lower bounds of the undetermined parameters, and below them the upper."""
-        given = getattr(self.model, "bounds", None)
-        return np.full((2, 1), np.inf) if given is None else given[:, self.undetermined]
+        return _bounds(self.model)[:, self.undetermined]
 
 
 def match_curve(
@@ -86,7 +85,10 @@ def _with_terms_removed(
     hide a peak by moving it out of sight, or by merging it with another.
     """
     idle = {j: _idle(model, _zeroed(fitted, [j]), steps) - {j} for j in range(len(fitted))}
-    heights = [j for j in idle if idle[j]]
+    bounds = _bounds(model)
+    heights = [j for j in idle if idle[j] and bounds[0, j] <= 0 <= bounds[1, j]]
+    # Of two like terms either may be the added one: take first the one that has bounds.
+    heights.sort(key=lambda j: not np.isfinite(bounds[:, sorted(idle[j])]).all())
 
     def solved(held: Sequence[int]) -> Floats:
         params = _zeroed(fitted, held)
@@ -98,7 +100,8 @@ def _with_terms_removed(
 
         if free:
             names = [model.param_names[j] for j in free]
-            found = solve_curve(mean, target, model.root_precision, fitted[free], names)
+            limits = bounds[:, free] if np.isfinite(bounds[:, free]).any() else None
+            found = solve_curve(mean, target, model.root_precision, fitted[free], names, limits)
             params[free] = found.params
         return params
 
@@ -108,6 +111,11 @@ def _with_terms_removed(
         if _matches(model, params := solved([*held, j]), target):
             held, best = [*held, j], params
     return best
+
+
+def _bounds(model: LeastSquares) -> Floats:
+    given = getattr(model, "bounds", None)
+    return np.tile([[-np.inf], [np.inf]], len(model.param_names)) if given is None else given
 
 
 def _zeroed(params: Floats, held: Sequence[int]) -> Floats:

@@ -202,7 +202,7 @@ class FTest(NestedTest):
             df=(int(added), int(left) if left.is_integer() else left),
             critical_value=float(critical_f(rule.alpha, added, left)) if added else None,
             n_clusters=None,
-            notes=(ignored,) if circumstances.is_robust else (),
+            notes=circumstances.cautions + ((ignored,) if circumstances.is_robust else ()),
         )
 
 
