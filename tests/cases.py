@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-import nonnest
+from nonnest.kinds import KINDS
 
 SIMULATED = Path(__file__).parent / "reference" / "simulated"
 # Other people's data sets stay outside the project.
@@ -18,14 +18,15 @@ def _load(kind):
     return {
         case["id"]: case | {"folder": folder}
         for folder in (SIMULATED, PUBLIC)
-        if folder.exists()
-        for case in json.loads((folder / "cases.json").read_text())[kind]
+        for file in sorted(folder.glob("*cases.json"))
+        for case in json.loads(file.read_text()).get(kind, ())
     }
 
 
 def _is_target(case):
     # The reference's Firth fits use the observed information; ours use the expected.
-    return case["model"] != "ultimatum" and case["options"].get("penalty") != "firth"
+    # Games with three moves need a tree of their own, and are tested with the other games.
+    return case["model"] != "three_moves" and case["options"].get("penalty") != "firth"
 
 
 FITS = {name: case for name, case in _load("fits").items() if _is_target(case)}
@@ -48,7 +49,7 @@ def model(name):
     if "fixed_utils" in options:
         options["fixed"] = options.pop("fixed_utils")
         formula = formula.partition("~")[0] + "~ 0 | 0 | 0 | 0"
-    kind = getattr(nonnest, case["model"].capitalize())
+    kind = KINDS[case["model"].replace("bivariate", "bivariateprobit")]
     return kind.from_formula(formula, data(case["data"]), **options)
 
 

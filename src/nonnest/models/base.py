@@ -18,7 +18,7 @@ from nonnest.errors import InputError
 from nonnest.inference.estimable import Estimable
 
 if TYPE_CHECKING:
-    from nonnest.data.arrays import Named
+    from nonnest.data.arrays import Block, Named
     from nonnest.data.needs import Needs
     from nonnest.estimation.samples import SampleFits
     from nonnest.estimation.specification import Penalty
@@ -37,6 +37,9 @@ class Option(NamedTuple):
     types: tuple[type, ...] = (str,)
     choices: tuple[str, ...] = ()
     holds: str = "value"
+
+
+LINK = Option("the errors' law (default probit)", choices=("probit", "logit"))
 
 
 class Reading(NamedTuple):
@@ -140,7 +143,7 @@ class Model(Estimable):
             options["labels"] = source.outcome_labels
         model = cls.from_parts(source.y, source.parts, **options)
         labels = source.outcome_labels or (source.move_labels if cls.is_named_by_columns else None)
-        if labels and model.outcomes:
+        if labels and model.outcomes and not isinstance(reading.outcomes, Levels):
             model.outcomes = model.outcomes.labelled(labels)
         model.source, source.parts = source, []
         return model
@@ -178,6 +181,19 @@ class Model(Estimable):
         """Raise InputError if the regressors cannot identify the parameters."""
         if self.n_rows == 0:
             raise InputError("There are no rows to fit.")
+
+    @property
+    def given_blocks(self) -> list[Block]:
+        """The columns that the user gives, by equation. The model supplies any others."""
+        return self.regressor_equations
+
+    def complete(self, given: Sequence[Floats], n_rows: int) -> list[Floats]:
+        """Every equation's matrix, from one for each of `given_blocks`."""
+        blocks = self.given_blocks
+        return [
+            given[blocks.index(block)] if block in blocks else np.ones((n_rows, len(block.columns)))
+            for block in self.equations
+        ]
 
     def row_data(self) -> list[Floats]:
         """All that the model holds for each row, but its outcome and weight: matrices first."""

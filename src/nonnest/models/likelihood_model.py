@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import isnan
 from typing import ClassVar, cast
@@ -31,6 +32,8 @@ from nonnest.inference.fit import Fit
 from nonnest.models.base import Model, Option
 
 MaybeArray = ArrayLike | None
+# In place of regressors: the equation has no parameter, and its index stays at its constant.
+HELD = object()
 
 
 class LikelihoodModel(Model):
@@ -66,7 +69,9 @@ class LikelihoodModel(Model):
         self._take_weights(weights, weight_type)
         blocks, matrices, self.n_params = [], [], 0
         for (name, x, *_), transform in zip(equations, family.transforms, strict=True):
-            if transform != "identity":
+            if x is HELD:
+                x = None
+            elif transform != "identity":
                 name, x = "", arrays.Named(np.broadcast_to(1.0, (n_rows, 1)), (name,))
             given = np.empty((n_rows, 0)) if x is None else x
             values, columns = arrays.as_shaped(name or "x", given, n_rows)
@@ -111,7 +116,13 @@ class LikelihoodModel(Model):
         for k, codes in self.needs.items():
             held[k], aside = set_aside(held[k], rows_needing(codes, self.codes), self.weights)
             self.set_aside |= {k: aside} if aside.values.size else {}
+        if starts := self._first_guess():
+            self.specification = replace(self.specification, starts=tuple(map(float, starts)))
         self.likelihood = self._bind(held)
+
+    def _first_guess(self) -> Sequence[float]:
+        """A constant for each index that suits the model's y, if the model knows any."""
+        return ()
 
     def _bind(self, matrices: Sequence[Floats], start: Floats | None = None) -> Likelihood:
         leaves, responses = self.leaf_sets(self.y), self.responses(self.y)

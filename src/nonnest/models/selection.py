@@ -1,18 +1,34 @@
 """Probit with sample selection."""
 
-from types import MappingProxyType
+from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, ClassVar, Self
+
+import numpy as np
 from numpy.typing import ArrayLike
 
 from nonnest._core import Family
+from nonnest.data.arrays import Named
+from nonnest.data.needs import Needs
+from nonnest.errors import InputError
 from nonnest.estimation.specification import Equation
 from nonnest.families.outcomes import Move, Outcomes
 from nonnest.families.structure import Structure, sequential_choices
 from nonnest.inference.fit import Fit
-from nonnest.models.likelihood_model import LikelihoodModel
+from nonnest.models.base import Option, Reading
+from nonnest.models.correlation import RHO, correlation_equation, title_with, with_independence
+from nonnest.models.observation import (
+    OBSERVATION_OPTIONS,
+    PartlyObserved,
+    observed_order,
+    observed_outcomes,
+    recorded,
+)
 
 
-class Selection(LikelihoodModel):
+class Selection(PartlyObserved):
     """A row is selected if x b + e1 > 0, and then has the outcome 1 if z c + e2 > 0.
 
     The errors are standard normal with correlation rho, the last parameter.
@@ -26,6 +42,13 @@ class Selection(LikelihoodModel):
     weights, weight_type
         A weight for each row, and whether they are "frequency" or "sampling" weights. By default
         whole numbers are frequencies, and any others sampling weights.
+    outcome
+        One of those three codes. y is then 1 where a row has it, and 0 elsewhere. With 2, only the
+        product of the two choices is seen: this is Poirier's model.
+    observed
+        The codes that each value of y stands for, such as {0: [0], 1: [1], 2: [2], 3: [1, 2]}.
+    rho
+        A value at which to hold the correlation. It is then not among the parameters.
 
     Examples
     --------
@@ -38,6 +61,7 @@ class Selection(LikelihoodModel):
 
     title = "Probit with selection"
     formula_shape = "selected + outcome ~ selection | outcome"
+    options: ClassVar[Mapping[str, Option]] = {**OBSERVATION_OPTIONS, "rho": RHO}
     outcomes = Outcomes(
         ["status quo", "capitulation", "war"],
         [Move("selection", 0b001, 0b110), Move("outcome", 0b010, 0b100)],
@@ -45,7 +69,7 @@ class Selection(LikelihoodModel):
     # Data and options may use the names above, which are those of the default game.
     _neutral_outcomes = outcomes.labelled(["not selected", "selected, 0", "selected, 1"])
     is_named_by_columns = True
-    needs = MappingProxyType({1: (1, 2)})
+    needs: Needs = MappingProxyType({1: (1, 2)})
     _family = Family.selection()
 
     def __init__(
@@ -55,9 +79,34 @@ class Selection(LikelihoodModel):
         z: ArrayLike,
         weights: ArrayLike | None = None,
         weight_type: str | None = None,
+        *,
+        outcome: int | str | None = None,
+        observed: Mapping[Any, Any] | None = None,
+        rho: float | None = None,
     ) -> None:
-        equations = [Equation("selection", x), Equation("outcome", z), Equation("rho", None, 0, -1)]
-        super().__init__(self._family, self._neutral_outcomes, y, equations, weights, weight_type)
+        equations = [Equation("selection", x), Equation("outcome", z), correlation_equation(rho)]
+        outcomes = observed_outcomes(self._neutral_outcomes, outcome, observed)
+        if outcomes is not self._neutral_outcomes:
+            self.needs = _needs(outcomes)
+            self.title = "Probit with selection, partly observed"
+        self.title, self.rho = title_with(self.title, rho), rho
+        codes = self._take_values(y, observed)
+        super().__init__(self._family, outcomes, codes, equations, weights, weight_type)
+
+    @classmethod
+    def reading(cls, formula: str, order: Sequence[object] | None, **options: Any) -> Reading:
+        outcome, observed = options.get("outcome"), options.get("observed")
+        reading = super().reading(formula, order)
+        if outcome is None and observed is None:
+            return reading
+        outcomes = observed_outcomes(cls._neutral_outcomes, outcome, observed)
+        return Reading(
+            formula, outcomes, observed_order(formula, order, observed), needs=_needs(outcomes)
+        )
+
+    @classmethod
+    def from_parts(cls, y: np.ndarray, parts: Sequence[Named | None], **options: Any) -> Self:
+        return super().from_parts(recorded(y, options.get("observed")), parts, **options)
 
     def structure(self, fit: Fit | None = None) -> Structure:
         """With rho at zero, it is one probit after another."""
@@ -65,4 +114,15 @@ class Selection(LikelihoodModel):
         terms = own.terms[:2]
         columns, rows = [term.columns for term in terms], [term.rows for term in terms]
         independent = sequential_choices("probit", self.outcomes, columns, rows)
-        return own._replace(reductions=[independent], lists_all_reductions=True)
+        return with_independence(own, independent, self.rho)
+
+
+def _needs(outcomes: Outcomes) -> Needs:
+    """The outcome equation matters to the values of y that tell its two results apart."""
+    codes = tuple(code for code, leaves in enumerate(outcomes.sets) if leaves & 0b110 in (2, 4))
+    if not codes:
+        raise InputError(
+            "y says only whether a row is selected, which leaves the outcome equation nothing to "
+            "explain. Use a probit."
+        )
+    return {1: codes} if len(codes) < len(outcomes.sets) else {}

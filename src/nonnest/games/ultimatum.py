@@ -1,0 +1,163 @@
+"""The ultimatum game, with private reservation values (Ramsay and Signorino 2009)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from math import log
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, log_expit
+
+from nonnest._core import Family
+from nonnest._typing import Booleans, Floats
+from nonnest.data.formula import split, split_at
+from nonnest.data.left_sides import Numbers
+from nonnest.errors import InputError, option
+from nonnest.estimation.specification import Equation
+from nonnest.families.structure import Structure
+from nonnest.families.tracing import trace_density
+from nonnest.games.offers import best_offer, lead
+from nonnest.inference.fit import Fit
+from nonnest.models.base import Option, Reading
+from nonnest.models.censoring import check_number, check_within
+from nonnest.models.density import DensityModel
+from nonnest.models.likelihood_model import HELD
+
+_WITH_ANSWERS = Numbers(("offer", "accept"), binary="accept")
+_TRANSFORMS = "identity", "identity", "real", "real"
+
+
+class Ultimatum(DensityModel):
+    """Player 1 offers a share of a pie, and player 2 accepts it or leaves each its reservation.
+
+    The reservation values are r1 = x b and r2 = z c, plus logistic errors of scales s1 and s2 that
+    only their owners know. The parameters are b, c, log_s1 and log_s2.
+
+    Parameters
+    ----------
+    y
+        Two columns, the offer and then 1 if it was accepted or 0 if not; or the offers alone.
+    x, z
+        The regressors of r1 and of r2, used as given.
+    max_offer
+        The size of the pie. Offers of 0 and of `max_offer` count as censored.
+    s1, s2
+        Values at which to hold the scales. A scale that is held is not among the parameters.
+    offers_only
+        Whether to ignore acceptance even where y records it.
+    weights, weight_type
+        A weight for each row, and whether they are "frequency" or "sampling" weights. By default
+        whole numbers are frequencies, and any others sampling weights.
+
+    Examples
+    --------
+    >>> import nonnest
+    >>> data = nonnest.read("examples/rivals.csv")
+    >>> model = nonnest.Ultimatum.from_formula("offer + accept ~ x1 | z1", data, max_offer=10)
+    >>> model.fit().param_names
+    ['r1:Intercept', 'r1:x1', 'r2:Intercept', 'r2:z1', 'log_s1', 'log_s2']
+    """
+
+    title = "Ultimatum"
+    formula_shape = "offer + accept ~ r1 | r2"
+    options: ClassVar[Mapping[str, Option]] = {
+        "max_offer": Option("the size of the pie (required)", (float,)),
+        "s1": Option("hold the scale of the proposer's error at this value", (float,)),
+        "s2": Option("hold the scale of the responder's error at this value", (float,)),
+        "offers_only": Option("ignore whether offers were accepted", (bool,)),
+    }
+    left_side = Numbers(("offer",))
+
+    def __init__(
+        self,
+        y: ArrayLike,
+        x: object,
+        z: object,
+        max_offer: float | None = None,
+        *,
+        s1: float | None = None,
+        s2: float | None = None,
+        offers_only: bool = False,
+        weights: ArrayLike | None = None,
+        weight_type: str | None = None,
+    ) -> None:
+        if max_offer is None:
+            raise InputError(f"An ultimatum game needs {option('max_offer')}, the size of the pie.")
+        self.max_offer = check_number("max_offer", max_offer, is_positive=True)
+        self.has_answers = np.shape(y)[1:] == (2,) and not offers_only
+        if self.has_answers:
+            self.left_side = _WITH_ANSWERS  # type: ignore[misc]
+        equations = [Equation("r1", x), Equation("r2", z), _scale("s1", s1), _scale("s2", s2)]
+        family = _family(self.max_offer, self.has_answers)
+        super().__init__(family, y, equations, weights, weight_type)
+
+    @classmethod
+    def reading(cls, formula: str, order: Sequence[object] | None, **options: Any) -> Reading:
+        reading, (left, parts) = super().reading(formula, order, **options), split(formula)
+        offer, *others = split_at(left, "+")
+        if others and options.get("offers_only"):
+            return reading._replace(formula=f"{offer} ~ {' | '.join(parts)}")
+        return reading._replace(outcomes=_WITH_ANSWERS) if others else reading
+
+    @property
+    def discrete_rows(self) -> Booleans:
+        offers = self.responses(self.y)[0]
+        return (offers == 0) | (offers == self.max_offer)
+
+    def draw_rows(self, rng: np.random.Generator, *parameters: Floats) -> object:
+        size = len(parameters[0])
+        offers = best_offer(rng.logistic(size=size), self.max_offer, *parameters)
+        if not self.has_answers:
+            return offers
+        _, r2, _, log_s2 = parameters
+        return offers, rng.random(size) < expit((offers - r2) * np.exp(-log_s2))
+
+    def structure(self, fit: Fit | None = None) -> Structure:
+        return super().structure()._replace(lists_all_reductions=True)
+
+    def _check_y(self, y: ArrayLike) -> Floats:
+        is_extra = not self.has_answers and np.shape(y)[1:] == (2,)
+        values = super()._check_y(np.asarray(y)[:, 0] if is_extra else y)
+        remedy = f"Offers run from 0 to {option('max_offer')}, in the same units."
+        check_within("The offer", self.responses(values)[0], 0, self.max_offer, remedy)
+        return values
+
+    def _first_guess(self) -> Sequence[float]:
+        """Wide scales, with the median best offer at the mean of those that were made."""
+        offers = self.responses(self.y)[0]
+        middle, spread = (offers.mean(), offers.std()) if len(offers) else (0.0, 0.0)
+        spread = spread or self.max_offer / 4
+        s2 = max(spread, (offers.max(initial=0) - middle) / 3)
+        if not self.equations[3].columns:
+            s2 = np.exp(self.specification.constants[3])
+        # The odds of acceptance are an exponential, which must stay moderate at every offer.
+        r2 = max(middle, offers.max(initial=0) - 3 * s2)
+        r1 = self.max_offer - middle - s2 * (1 + np.exp((middle - r2) / s2))
+        return r1, r2, log(max(spread, s2) * 2), log(s2)
+
+
+def _scale(name: str, value: float | None) -> Equation:
+    if value is None:
+        return Equation(f"log_{name}", None)
+    return Equation(f"log_{name}", HELD, log(check_number(name, value, is_positive=True)))
+
+
+@lru_cache(maxsize=32)
+def _family(pie: float, has_answers: bool) -> Family:
+    def of_offer(offer: Floats, *parameters: Floats) -> Floats:
+        below, appeal = lead(offer, pie, *parameters)
+        slope = -log_expit(-appeal) - parameters[2]
+        return (
+            np.where(offer < pie, log_expit(below), 0)
+            + np.where(offer > 0, log_expit(-below), 0)
+            + np.where((offer > 0) & (offer < pie), slope, 0)
+        )
+
+    def of_both(offer: Floats, accept: Floats, *parameters: Floats) -> Floats:
+        appeal = lead(offer, pie, *parameters)[1]
+        return of_offer(offer, *parameters) + log_expit((2 * accept - 1) * appeal)
+
+    return trace_density(of_both if has_answers else of_offer, _TRANSFORMS, 1 + has_answers)

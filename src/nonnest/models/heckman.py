@@ -1,0 +1,117 @@
+"""Linear regression with sample selection."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from types import MappingProxyType
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+
+from nonnest._core import Family
+from nonnest._typing import Booleans, Floats
+from nonnest.data.left_sides import Numbers
+from nonnest.errors import InputError
+from nonnest.estimation.specification import Equation
+from nonnest.families.structure import Structure
+from nonnest.families.tracing import trace_density
+from nonnest.inference.fit import Fit
+from nonnest.models.base import Option
+from nonnest.models.censoring import location_and_log_scale, log_normal_density
+from nonnest.models.correlation import RHO, correlation_equation, title_with
+from nonnest.models.density import DensityModel
+from nonnest.models.levels import outcome_shares
+from nonnest.special import log_ndtr
+
+_TRANSFORMS = "identity", "identity", "positive", "correlation"
+
+
+class Heckman(DensityModel):
+    """A row is selected if x b + e1 > 0, and then its amount, z c + sigma e2, is seen.
+
+    The errors are standard normal with correlation rho. The estimates maximise the likelihood.
+
+    Parameters
+    ----------
+    y
+        Two columns: 0 or 1 for selection, then the amount, which unselected rows do not use.
+    x, z
+        Each equation's regressors, used as given. In unselected rows `z` may hold NaN.
+    rho
+        A value at which to hold the correlation. At 0, this is the two-part model.
+    weights, weight_type
+        A weight for each row, and whether they are "frequency" or "sampling" weights. By default
+        whole numbers are frequencies, and any others sampling weights.
+
+    Examples
+    --------
+    >>> import nonnest
+    >>> data = nonnest.read("examples/rivals.csv")
+    >>> fit = nonnest.Heckman.from_formula("works + wage ~ x1 + x2 | x1 + z1", data).fit()
+    >>> fit.param_names[-3:], fit.params[-3:].round(1)
+    (['outcome:z1', 'sigma', 'rho'], array([1.2, 1.5, 0.5]))
+    """
+
+    formula_shape = "selected + amount ~ selection | outcome"
+    options: ClassVar[Mapping[str, Option]] = {"rho": RHO}
+    left_side = Numbers(("selected", "amount"), binary="selected", selects=True)
+    needs = MappingProxyType({1: (1,)})
+
+    def __init__(
+        self,
+        y: ArrayLike,
+        x: object,
+        z: object,
+        *,
+        rho: float | None = None,
+        weights: ArrayLike | None = None,
+        weight_type: str | None = None,
+    ) -> None:
+        equations = [Equation("selection", x), Equation("outcome", z), Equation("sigma", None)]
+        equations.append(correlation_equation(rho))
+        self.title = title_with("Heckman selection", rho)
+        super().__init__(_family(), y, equations, weights, weight_type)
+
+    @property
+    def discrete_rows(self) -> Booleans:
+        return self.y[:, 0] == 0
+
+    def draw_rows(self, rng: np.random.Generator, *parameters: Floats) -> tuple[Floats, Floats]:
+        selection, outcome, sigma, rho = parameters
+        error, own = rng.standard_normal((2, len(selection)))
+        selected = selection + rho * error + np.sqrt((1 - rho) * (1 + rho)) * own > 0
+        return selected, np.where(selected, outcome + sigma * error, np.nan)
+
+    def structure(self, fit: Fit | None = None) -> Structure:
+        """A tobit is only its limit, as rho runs to 1, and so is not among its special cases."""
+        return super().structure()._replace(lists_all_reductions=bool(self.discrete_rows.any()))
+
+    def _check_outcomes_occur(self) -> None:
+        unselected, selected = np.bincount(self.codes, self.weights, 2)
+        if not (unselected and selected):
+            raise InputError(
+                f"{'Every' if selected else 'No'} row is selected, so nothing can be learnt about "
+                "selection. Check the first column on the left side."
+            )
+
+    def _first_guess(self) -> Sequence[float]:
+        codes, weights = self.codes, self.weights
+        seen = self.y[codes == 1, 1], None if weights is None else weights[codes == 1]
+        return ndtri(outcome_shares(codes, weights, 2)[1]), *location_and_log_scale(*seen), 0.0
+
+
+@cache
+def _family() -> Family:
+    def log_density(selected: Floats, amount: Floats, *parameters: Floats) -> Floats:
+        selection, outcome, sigma, rho = parameters
+        e = (amount - outcome) / sigma
+        # (selection + rho e) / sqrt(1 - rho^2), in a form that keeps its digits as rho nears 1.
+        growth = np.exp(np.arctanh(rho))
+        given_e = 0.5 * ((selection + e) * growth + (selection - e) / growth)
+        log_chance = log_ndtr(np.where(selected, given_e, -selection))
+        return log_chance + np.where(selected, log_normal_density(e) - np.log(sigma), 0)
+
+    return trace_density(log_density, _TRANSFORMS, 2)

@@ -1,0 +1,139 @@
+"""Ordered probit and logit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_expit, log_ndtr, logit, ndtr, ndtri
+
+from nonnest._core import Family
+from nonnest._typing import Floats
+from nonnest.data import arrays
+from nonnest.data.left_sides import Levels
+from nonnest.errors import InputError, check_choice
+from nonnest.estimation.specification import Equation
+from nonnest.families.outcomes import Move, Outcomes
+from nonnest.families.structure import Structure, sequential_choices
+from nonnest.families.tracing import trace_choice
+from nonnest.inference.fit import Fit
+from nonnest.models.base import LINK, Option, Reading
+from nonnest.models.levels import N_OUTCOMES, outcome_shares, read_outcomes
+from nonnest.models.likelihood_model import LikelihoodModel
+
+
+class Ordered(LikelihoodModel):
+    """Pr(y <= j) = F(cut_j - x b). The parameters are the slopes, then the rising cut points.
+
+    Parameters
+    ----------
+    y
+        Each row's outcome, from 0 for the lowest.
+    x
+        The regressors, without an intercept: the cut points take its place.
+    link
+        F: "probit" or "logit".
+    labels, n_outcomes
+        The outcomes' names, lowest first, or only their number. By default y shows it.
+    weights, weight_type
+        A weight for each row, and whether they are "frequency" or "sampling" weights. By default
+        whole numbers are frequencies, and any others sampling weights.
+
+    Examples
+    --------
+    >>> import nonnest
+    >>> data = {"y": [1, 1, 2, 3, 2, 3], "x": [0, 3, 1, 2, 4, 5]}
+    >>> fit = nonnest.Ordered.from_formula("y ~ x", data).fit()
+    >>> fit.param_names, fit.params.round(2)
+    (['x', 'cut1', 'cut2'], array([0.37, 0.41, 1.43]))
+    """
+
+    formula_shape = "y ~ regressors"
+    options: ClassVar[Mapping[str, Option]] = {"link": LINK, "n_outcomes": N_OUTCOMES}
+
+    def __init__(
+        self,
+        y: ArrayLike,
+        x: object,
+        link: str = "probit",
+        *,
+        labels: Sequence[str] | None = None,
+        n_outcomes: int | None = None,
+        weights: ArrayLike | None = None,
+        weight_type: str | None = None,
+    ) -> None:
+        check_choice("link", link, LINK.choices)
+        self.title = f"Ordered {link}"
+        names = read_outcomes(y, labels, n_outcomes).names
+        count, every = len(names), (1 << len(names)) - 1
+        # As moves, each outcome is a stop that a row either makes or passes.
+        moves = [
+            Move(f"above {names[j]}", 1 << j, every >> j + 1 << j + 1) for j in range(count - 1)
+        ]
+        row_index, n_rows = arrays.check_row_order(y, weights, x), np.size(y)
+        values, columns = arrays.as_shaped("x", np.empty((n_rows, 0)) if x is None else x, n_rows)
+        cuts = [f"cut{j}" for j in range(1, count)]
+        if taken := [name for name in cuts if name in columns]:
+            raise InputError(f"{taken[0]} is the name of a cut point. Rename that regressor.")
+        # The first cut point is the intercept, with its sign turned, so that x is centred on it.
+        first = arrays.Named(_with_first_cut(values), (*columns, cuts[0]))
+        equations = [Equation("", first), *(Equation(name, None) for name in cuts[1:])]
+        outcomes = Outcomes(names, moves)
+        super().__init__(_family(link, count), outcomes, y, equations, weights, weight_type)
+        self.row_index = row_index
+
+    @classmethod
+    def reading(cls, formula: str, order: Sequence[object] | None, **options: Any) -> Reading:
+        return super().reading(formula, order, **options)._replace(outcomes=Levels.ORDERED)
+
+    def structure(self, fit: Fit | None = None) -> Structure:
+        """With two outcomes it is a probit or a logit."""
+        if len(self.outcomes.sets) == 2:
+            return sequential_choices(self.link, self.outcomes, self.matrices())
+        return super().structure()._replace(lists_all_reductions=True)
+
+    @property
+    def given_blocks(self) -> list[arrays.Block]:
+        name, columns, span = self.equations[0]
+        return [arrays.Block(name, columns[:-1], slice(0, span.stop - 1))][: len(columns) - 1]
+
+    def complete(self, given: Sequence[Floats], n_rows: int) -> list[Floats]:
+        first = _with_first_cut(given[0] if given else np.empty((n_rows, 0)))
+        return [first, *[np.ones((n_rows, 1))] * (len(self.equations) - 1)]
+
+    def _first_guess(self) -> Sequence[float]:
+        below = outcome_shares(self.y, self.weights, len(self.outcomes.sets)).cumsum()[:-1]
+        cuts = ndtri(below) if self.link == "probit" else logit(below)
+        return [-cuts[0], *np.log(np.diff(cuts))]
+
+
+def _with_first_cut(x: Floats) -> Floats:
+    matrix = np.empty((len(x), x.shape[1] + 1), order="F")
+    matrix[:, :-1], matrix[:, -1] = x, -1
+    return matrix
+
+
+@lru_cache(maxsize=32)
+def _family(link: str, count: int) -> Family:
+    def log_chances(*rising: Floats) -> list[Floats]:
+        """The first argument is x b - cut1, and each of the others adds the next gap to it."""
+        gaps = [upper - lower for lower, upper in pairwise(rising)]
+        edges = [-rising[0]]
+        for gap in gaps:
+            edges.append(edges[-1] + gap)
+        if link == "probit":
+            inner = [np.log(ndtr(upper) - ndtr(lower)) for lower, upper in pairwise(edges)]
+            return [log_ndtr(edges[0]), *inner, log_ndtr(-edges[-1])]
+        inner = [
+            log_expit(upper) + log_expit(-lower) + np.log(-np.expm1(-gap))
+            for (lower, upper), gap in zip(pairwise(edges), gaps, strict=True)
+        ]
+        return [log_expit(edges[0]), *inner, log_expit(-edges[-1])]
+
+    if count == 2:
+        return Family.binary(link)
+    return trace_choice(log_chances, ["identity", *["increasing"] * (count - 2)], link)

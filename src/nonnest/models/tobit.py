@@ -1,0 +1,127 @@
+"""Censored normal regression."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from math import inf
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nonnest._core import Family
+from nonnest._typing import Booleans, Floats
+from nonnest.errors import InputError, option
+from nonnest.estimation.specification import Equation
+from nonnest.families.structure import Structure
+from nonnest.families.tracing import trace_density
+from nonnest.inference.fit import Fit
+from nonnest.models.base import Option
+from nonnest.models.censoring import (
+    check_number,
+    check_within,
+    location_and_log_scale,
+    log_normal_density,
+)
+from nonnest.models.density import DensityModel
+from nonnest.special import log_ndtr
+
+_TRANSFORMS = "identity", "positive"
+
+
+class Tobit(DensityModel):
+    """y is x b + e, or the limit that this would pass. The error is normal, with scale sigma.
+
+    Parameters
+    ----------
+    y
+        A measurement for each row. Those at a limit are censored, and none may lie beyond one.
+    x
+        The regressors, used as given: no intercept is added.
+    lower, upper
+        The limits. None, or an infinite value, leaves that side open.
+    weights, weight_type
+        A weight for each row, and whether they are "frequency" or "sampling" weights. By default
+        whole numbers are frequencies, and any others sampling weights.
+
+    Examples
+    --------
+    >>> import nonnest
+    >>> data = {"hours": [0, 0, 3, 0, 9, 8], "x": [0, 1, 2, 3, 4, 5]}
+    >>> fit = nonnest.Tobit.from_formula("hours ~ x", data).fit()
+    >>> fit.param_names, fit.params.round(1)
+    (['Intercept', 'x', 'sigma'], array([-6.5,  3.1,  3.2]))
+    """
+
+    title = "Tobit"
+    formula_shape = "y ~ regressors"
+    options: ClassVar[Mapping[str, Option]] = {
+        "lower": Option("the lower limit (default 0; -inf for none)", (float,)),
+        "upper": Option("the upper limit (default none)", (float,)),
+    }
+
+    def __init__(
+        self,
+        y: ArrayLike,
+        x: object,
+        lower: float | None = 0,
+        upper: float | None = None,
+        *,
+        weights: ArrayLike | None = None,
+        weight_type: str | None = None,
+    ) -> None:
+        self.lower, self.upper = _limit("lower", lower, -inf), _limit("upper", upper, inf)
+        if not self.lower < self.upper:
+            raise InputError(
+                f"The lower limit, {self.lower:g}, must lie below the upper, {self.upper:g}. "
+                f"For none, give {option('lower', -inf)}."
+            )
+        if self.upper - self.lower == inf and self.lower == -self.upper:
+            raise InputError("A tobit needs a limit. Without one, it is the linear model.")
+        equations = [Equation("", x), Equation("sigma", None)]
+        super().__init__(_family(), y, equations, weights, weight_type)
+
+    @property
+    def discrete_rows(self) -> Booleans:
+        return (self.y == self.lower) | (self.y == self.upper)
+
+    def responses(self, y: np.ndarray) -> Floats:
+        """y, and 1 at the lower limit or -1 at the upper."""
+        return np.array([y, (y == self.lower) * 1.0 - (y == self.upper)])
+
+    def draw_rows(self, rng: np.random.Generator, *parameters: Floats) -> Floats:
+        mean, sigma = parameters
+        return np.clip(rng.normal(mean, sigma), self.lower, self.upper)
+
+    def structure(self, fit: Fit | None = None) -> Structure:
+        """With no row at a limit, a linear model can meet it, and may be a special case."""
+        return super().structure()._replace(lists_all_reductions=bool(self.discrete_rows.any()))
+
+    def _check_y(self, y: ArrayLike) -> Floats:
+        values = super()._check_y(y)
+        remedy = (
+            f"Set {option('lower')} and {option('upper')} to where it piles up, or censor it first."
+        )
+        check_within("y", values, self.lower, self.upper, remedy)
+        return values
+
+    def _check_outcomes_occur(self) -> None:
+        if not (~self.discrete_rows * (1 if self.weights is None else self.weights)).any():
+            raise InputError("Every y is at a limit, so only a probit can be fitted to it.")
+
+    def _first_guess(self) -> Sequence[float]:
+        return location_and_log_scale(self.y, self.weights)
+
+
+def _limit(name: str, value: float | None, open_end: float) -> float:
+    return open_end if value is None or value == open_end else check_number(name, value)
+
+
+@lru_cache(maxsize=1)
+def _family() -> Family:
+    def log_density(y: Floats, side: Floats, mean: Floats, sigma: Floats) -> Floats:
+        e = (y - mean) / sigma
+        return np.where(side, log_ndtr(side * e), log_normal_density(e) - np.log(sigma))
+
+    return trace_density(log_density, _TRANSFORMS, 2)
