@@ -199,6 +199,29 @@ def test_declared_special_cases_are_nested(data):
     assert relation(counts, poisson) == "b in a"
 
 
+def test_each_special_case_has_its_own_law(data):
+    def normal(y, mean, sd):
+        return -0.5 * ((y - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi))
+
+    def student(y, nu, mean, sd):
+        peak = gammaln((nu + 1) / 2) - gammaln(nu / 2) - np.log(sd * np.sqrt(nu * np.pi))
+        return peak - (nu + 1) / 2 * np.log1p(((y - mean) / sd) ** 2 / nu)
+
+    scale = {"sd": "positive"}
+    same = density_model(normal, constraints=scale, contains={nonnest.Linear: {}})
+    five = density_model(lambda y, mean, sd: student(y, 5, mean, sd), constraints=scale)
+    contains = {same: {"nu": np.inf}, five: {"nu": 5}}
+    free = density_model(student, constraints=scale | {"nu": "positive"}, contains=contains)
+    line, same, five, free = (
+        kind.from_formula("flood ~ x", data).fit() for kind in (nonnest.Linear, same, five, free)
+    )
+    assert relation(line, same) == "identical"
+    for smaller, share in ((line, 0.5), (five, 1)):
+        expected = share * stats.chi2.sf(2 * (free.llf - smaller.llf), 1)
+        assert nonnest.lr_test(smaller, free).pvalue == pytest.approx(expected)
+    assert nonnest.score_test(five, free).pvalue > 0.01
+
+
 def test_a_false_special_case_is_refused(data):
     wrong = choice_model(
         scobit, constraints={"alpha": "positive"}, contains={nonnest.Logit: {"alpha": 2}}

@@ -34,6 +34,21 @@ def relate(
     return "non-nested" if a.lists_all_reductions and b.lists_all_reductions else "unknown"
 
 
+def meet_on_edge(
+    a: Structure, b: Structure, weights: Floats | None, order: Integers | None
+) -> bool:
+    """Whether one of two nested models lies on the edge of the other's parameters."""
+    pairs = [(a, part) for part in b.reductions] + [(part, b) for part in a.reductions]
+    return a.edges != b.edges or (
+        a.family != b.family
+        and any(
+            meet_on_edge(*pair, weights, order)
+            and relate(*pair, weights, order) not in ("non-nested", "unknown")
+            for pair in pairs
+        )
+    )
+
+
 def _relate_in_family(
     a: Structure, b: Structure, weights: Floats | None, order: Integers | None
 ) -> str:

@@ -16,7 +16,7 @@ from nonnest.comparison.circumstances import Circumstances, Traits
 from nonnest.comparison.clusters import cluster_fault, share_clusters
 from nonnest.comparison.curve_match import CurveMatch
 from nonnest.comparison.differences import Numbers
-from nonnest.comparison.nesting import relate
+from nonnest.comparison.nesting import meet_on_edge, relate
 from nonnest.comparison.reading import candidate
 from nonnest.comparison.record import CORRECTIONS, AnyResult, Rule, Test, check_constant
 from nonnest.comparison.reduction import reduce_rows
@@ -61,7 +61,7 @@ class Pair:
         relation, has_edge = "non-nested" if is_collapsed else "unknown", False
         if not (is_collapsed or self._is_recoded) and a.structure and b.structure:
             relation = relate(a.structure, b.structure, self.sampling.weights, self.order)
-            has_edge = a.structure.edges != b.structure.edges
+            has_edge = meet_on_edge(a.structure, b.structure, self.sampling.weights, self.order)
         found = Circumstances(
             (_traits(a, self.names[0]), _traits(b, self.names[1])),
             relation,

@@ -23,8 +23,10 @@ def with_special_cases(
     their order, and infinite for one at the edge of its range.
     """
     reductions = [_reduction(model, own, kind, held) for kind, held in cases.items()]
-    edges = {("held", k) for held in cases.values() for k in np.flatnonzero(np.isinf(held))}
-    return own._replace(reductions=reductions, edges=frozenset(edges))
+    for reduction, held in zip(reductions, cases.values(), strict=True):
+        if np.isnan(held).all():  # With nothing held, it is that model by another name.
+            return reduction
+    return own._replace(reductions=reductions)
 
 
 def _reduction(
@@ -44,20 +46,32 @@ def _reduction(
     small = kind.from_parts(model.y, parts)
     if isinstance(small, LikelihoodModel) and not np.isinf(held).any():
         _check_equal(model, small, held)
-    reduced = small.structure()
-    # The terms follow the model's own parameters. A held one is a quantity that must be zero.
-    kept = [term for term in reversed(reduced.terms) if term.free]
+    return _in_own_order(small.structure(), own, held)
+
+
+def _in_own_order(small: Structure, own: Structure, held: Floats) -> Structure:
+    """`small`, with a term for each of the larger model's equations, in their order.
+
+    A held equation, less its value, is a quantity that must be zero.
+    """
+    kept = [term for term in reversed(small.terms) if term.free]
     terms: list[Term] = []
     offsets: Signs = {}
+    depth = len(small.terms)  # Tells these quantities from any that `small` already holds.
     for k, value in enumerate(held):
-        if not np.isnan(value):
-            terms.append(own.terms[k]._replace(signs={("held", k): 1.0}))
-            offsets["held", k] = -value if np.isfinite(value) else 0.0
-        elif kept:
+        if np.isnan(value) and kept:
             terms.append(kept.pop())
-    fixed = [term for term in reduced.terms if not term.free]
-    fixed.append(Term(np.ones((model.n_rows, 1)), offsets, free=False))
-    return reduced._replace(terms=[*terms, *reversed(kept), *fixed])
+        else:
+            quantity = "held", depth, k
+            terms.append(own.terms[k]._replace(signs={quantity: 1.0}))
+            offsets[quantity] = -value if np.isfinite(value) else 0.0
+    fixed = [term for term in small.terms if not term.free]
+    fixed.append(Term(np.ones((len(own.terms[0].columns), 1)), offsets, free=False))
+    return small._replace(
+        terms=[*terms, *reversed(kept), *fixed],
+        edges=small.edges | {("held", k) for k in np.flatnonzero(np.isinf(held))},
+        reductions=[_in_own_order(smaller, own, held) for smaller in small.reductions],
+    )
 
 
 def _check_equal(model: LikelihoodModel, small: LikelihoodModel, held: Floats) -> None:

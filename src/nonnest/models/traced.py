@@ -49,9 +49,8 @@ class _TracedKind(ABCMeta):
 
 
 def _reduce_kind(kind: _TracedKind) -> str | tuple[Callable[[], _TracedKind], tuple[()]]:
-    if getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is kind:
-        return kind.__qualname__
-    return vars(kind)["_remake"], ()
+    is_named = getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is kind
+    return kind.__qualname__ if is_named or "_remake" not in vars(kind) else (kind._remake, ())
 
 
 copyreg.pickle(_TracedKind, _reduce_kind)
