@@ -6,6 +6,7 @@ import sys
 import unicodedata
 import warnings
 import zipfile
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -255,7 +256,9 @@ def test_a_doubtful_column_stays_text_and_blocks_no_other(read):
 def test_text_is_a_number_only_if_that_loses_nothing(read, ids):
     text = lines("y,id", *(f"1,{label}" for label in ids))
     assert read(text, None).id.tolist() == ids
-    assert read(text, None, numbers="id").id.tolist() == [float(label) for label in ids]
+    assert read(text, None, numbers="id").id.tolist() == [
+        Decimal(label) if label.isdigit() else float(label) for label in ids
+    ]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])

@@ -112,10 +112,20 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
 
 def exact(column: pd.Series) -> pd.Series:
     """Nullable numbers as NumPy's, unless floats would merge whole numbers."""
+    if isinstance(column.dtype, np.dtype):
+        return column
     if not column.hasnans:
         return column.astype(column.dtype.numpy_dtype)
     is_long = column.dtype.kind in "iu" and (column.abs() > 2**53).any()
     return column if is_long else column.astype(np.float64)
+
+
+def from_numbers(numbers: Sequence[float | None]) -> pd.Series:
+    """Python's numbers as a column. Whole ones stay exact, however long they are."""
+    present = [value for value in numbers if value is not None]
+    if {*map(type, present)} != {int}:
+        return pd.Series(numbers, dtype=np.float64)
+    return pd.Series(numbers, dtype="Int64" if max(map(abs, present)) < 2**63 else object)
 
 
 def interpret(name: str, column: pd.Series, reading: Reading, hint: Hint) -> pd.Series:
@@ -129,8 +139,7 @@ def interpret(name: str, column: pd.Series, reading: Reading, hint: Hint) -> pd.
             meanings = _meanings(name, cells, reading, hint)
             meanings = meanings.set_axis(pd.Index(cells, object)).reindex(pd.Index(texts, object))
         values = meanings.array.take(positions, allow_fill=True)
-        column = pd.Series(values, column.index, values.dtype)
-        column = exact(column) if column.dtype in ("Int64", "UInt64") else column
+        column = exact(pd.Series(values, column.index, values.dtype))
     return reading.without_codes(column).rename(name)
 
 
@@ -180,7 +189,7 @@ def _meanings(name: str, cells: dict[str, object], reading: Reading, hint: Hint)
         if not reading.columns:  # It must not block the file, since it may never be used.
             warnings.warn(f"{doubt} (until then it is text).", stacklevel=2)
         return as_written
-    values = pd.Series(pd.array(numbers) if {*map(type, numbers)} == {int} else numbers)
-    values = values if values.dtype.kind in "iu" else values.astype(np.float64)
+    values = from_numbers(numbers)
     is_padded = any(text[0] == "0" and text[1:2].isdigit() for text in cells if text)
-    return values if is_quantity or (values.is_unique and not is_padded) else as_written
+    loses_nothing = values.is_unique and values.dtype != object and not is_padded
+    return values if is_quantity or loses_nothing else as_written

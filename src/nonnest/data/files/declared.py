@@ -1,7 +1,6 @@
 """Formats that declare what their columns hold: Stata, SPSS, SAS and Parquet."""
 
 from collections.abc import Mapping
-from decimal import Decimal
 from typing import BinaryIO
 
 import numpy as np
@@ -70,9 +69,9 @@ def as_declared(
         texts = [np.nan if text in gaps else text for text in map(tidy, distinct)]
         column = pd.Series(np.array([*texts, np.nan], object)[positions], column.index, object)
     elif column.dtype == object and held in ("integer", "floating", "decimal"):
-        numbers = [cells.number(str(n), ".") if isinstance(n, Decimal) else n for n in column]
-        column = pd.Series(pd.array(numbers), column.index)
-        column = cells.exact(column) if column.dtype.kind in "iuf" else column
+        positions, distinct = pd.factorize(column)
+        numbers = cells.from_numbers([*(cells.number(str(n), ".") for n in distinct), None])
+        column = cells.exact(numbers.take(positions)).set_axis(column.index)
     elif column.dtype in (np.float32, np.float64):
         column = pd.Series(_as_shown(column.to_numpy(np.float64)), column.index)
     column = reading.without_codes(column)
