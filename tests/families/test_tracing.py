@@ -254,6 +254,15 @@ def test_long_functions_do_not_exhaust_the_stack():
     assert_allclose(terms(mixture, [0.3])[0], mixture(0.3))
 
 
+def test_outcomes_may_be_stacked():
+    def softmax(a, b):
+        return np.stack([np.zeros_like(a), a, b]) - np.log(1 + np.sum(np.exp([a, b]), axis=0))
+
+    indices = np.random.default_rng(0).normal(size=(2, 5))
+    found = trace_choice(softmax, ["identity"] * 2).probabilities(indices)
+    assert_allclose(found, np.exp(softmax(*indices)))
+
+
 def test_true_plus_true_is_true_as_in_numpy():
     def function(x):
         total = ((x > 0) + (x > 1)) * x
@@ -277,6 +286,7 @@ def test_true_plus_true_is_true_as_in_numpy():
         (lambda x: np.exp(x, out=x), "out="),
         (lambda x: x + np.arange(3), "only through the arguments"),
         (lambda x: stats.norm.logpdf(x), "scipy's logpdf needs real arrays"),
+        (lambda x: np.logaddexp.reduce([x, -x]), r"functools\.reduce"),
         (lambda x: None, "must return a number for each row"),
     ],
 )

@@ -23,6 +23,10 @@ _SUPPORTED = (
     "exp, expm1, log, log1p, logaddexp, sqrt, tanh, abs, maximum, minimum, ndtr, log_ndtr, "
     "expit, log_expit, gammaln, bvn_cdf and log_bvn_cdf. docs/own-models.md lists a few more."
 )
+_ONE_AT_A_TIME = (
+    "Treat each argument as a single number, and keep several in a list: sum(values), or "
+    "functools.reduce(np.logaddexp, values) for logsumexp."
+)
 
 
 def trace_choice(
@@ -84,12 +88,16 @@ class Traced(NDArrayOperatorsMixin):
 
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: object, **options: object
-    ) -> Traced | tuple[Traced, ...]:
+    ) -> Traced | tuple[Traced, ...] | np.ndarray:
         name = ufunc.__name__
         if method != "__call__":
             raise InputError(f"{name}.{method} combines rows, but each row must stand alone.")
         if options:
             raise InputError(f"{name} cannot take {next(iter(options))}= in a model's function.")
+        stacks = [x for x in inputs if isinstance(x, np.ndarray) and x.dtype == object and x.ndim]
+        if stacks:  # Such as a value for each outcome. The one that is not stacked meets each.
+            columns = (x if isinstance(x, np.ndarray) else [x] * len(stacks[0]) for x in inputs)
+            return _stack(map(ufunc, *columns))
         if name in ON_BOOLEANS and all(map(_is_boolean, inputs)):
             name = ON_BOOLEANS[name]
         if name not in NUMERIC and name not in LOGICAL:
@@ -145,9 +153,13 @@ class Traced(NDArrayOperatorsMixin):
         return _as_expression(self._expression.graph, x)
 
 
-def _clip(x: np.ndarray, low: float | None = None, high: float | None = None) -> np.ndarray:
-    x = x if low is None else np.maximum(x, low)
-    return x if high is None else np.minimum(x, high)
+def _clip(x: np.ndarray, a_min: float | None, a_max: float | None) -> np.ndarray:
+    x = x if a_min is None else np.maximum(x, a_min)
+    return x if a_max is None else np.minimum(x, a_max)
+
+
+def _stack(parts: Iterable[object]) -> np.ndarray:
+    return np.fromiter(parts, object)
 
 
 def _select(
@@ -161,7 +173,8 @@ def _select(
 _ARRAY_FUNCTIONS: dict[Callable[..., object], Callable[..., object]] = {
     np.clip: _clip,
     np.select: _select,
-    np.stack: lambda parts: np.fromiter(parts, object),
+    np.stack: _stack,
+    np.vstack: _stack,
     np.zeros_like: lambda _, dtype=None: 0.0,
     np.ones_like: lambda _, dtype=None: 1.0,
     np.full_like: lambda _, fill_value, dtype=None: fill_value,
@@ -211,10 +224,13 @@ def _call(
 def _explain(function: Callable[..., object], error: Exception) -> str:
     """Name the function, the user's line, and the fault."""
     line, fault = "", str(error).rstrip(".") + "."
+    if not isinstance(error, InputError):
+        fault += f" {_ONE_AT_A_TIME}"
     for frame, number in list(traceback.walk_tb(error.__traceback__))[1:]:
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if package in ("scipy", "pandas", "statsmodels"):
-            fault = f"{package}'s {frame.f_code.co_name} needs real arrays. {_SUPPORTED}"
+            fault = f"{package}'s {frame.f_code.co_name} needs real arrays. {_SUPPORTED} "
+            fault += _ONE_AT_A_TIME
             break
         if package not in ("nonnest", "numpy"):
             source = traceback.FrameSummary(frame.f_code.co_filename, number, "").line
