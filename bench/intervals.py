@@ -16,7 +16,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from tabulate import tabulate
 
-from nonnest import InputError, Linear, Probit, Selection, Strategic
+from nonnest import Curve, Heckman, InputError, Linear, Ordered, Probit, Selection, Strategic, Tobit
 from nonnest.inference.bootstrap import DivergedDrawsWarning
 from nonnest.special import ndtr
 
@@ -108,6 +108,30 @@ def selection(rng, rho, exclusion=0.0, groups=None, n=500):
     return Sample(model, [0.2, 0.5, rho], {"cluster": groups})
 
 
+def heckman(rng, rho, n):
+    x, u, v = rng.normal(size=(3, n))
+    amount = 0.2 + x / 2 + rho * u + np.sqrt(1 - rho**2) * v
+    model = Heckman(np.column_stack([0.3 + x + u > 0, amount]), matrix(x), matrix(x))
+    return Sample(model, [0.2, 0.5, 1, rho])
+
+
+def ordered(rng, groups):
+    x, e = shared(rng, 2, groups)
+    model = Ordered(np.digitize(x + e, [-1, 0, 0.4]), x, n_outcomes=4)
+    return Sample(model, [1, -1, 0, 0.4], {"cluster": groups})
+
+
+def tobit(rng, groups):
+    x, e = shared(rng, 2, groups)
+    return Sample(Tobit(np.maximum(x + e, 0), matrix(x)), [0, 1, 1], {"cluster": groups})
+
+
+def decay(rng, groups):
+    x, e = shared(rng, 2, groups)
+    model = Curve(lambda x, a, b: a * np.exp(b * x), x, 2 * np.exp(-x / 2) + e, [2, -0.5])
+    return Sample(model, [2, -0.5], {"cluster": groups})
+
+
 def game(rng, groups=None, n=1000, slope=0.8, **options):
     x, w, z, e, f = rng.normal(size=(5, n)) if groups is None else shared(rng, 5, groups)
     params = [-0.2, 0.8, -0.3, 0.8, 0.2, slope]
@@ -178,6 +202,13 @@ DESIGNS = {
     "Selection, 15 clusters": (
         partial(selection, rho=0.3, exclusion=1, groups=clusters(15, n=900)),
         ("interval",),
+    ),
+    "Heckman, no exclusion, rho = 0.5": (partial(heckman, rho=0.5, n=500), ("interval",)),
+    "Ordered, 10 clusters": (partial(ordered, groups=clusters(10)), FAST),
+    "Tobit, 10 clusters": (partial(tobit, groups=clusters(10)), FAST),
+    "Curve, 10 unequal clusters": (
+        partial(decay, groups=clusters(10, "unequal", 200)),
+        ("interval", "profile"),
     ),
     "Game, n = 1,000": (game, FAST),
     "Game, private errors, n = 1,000": (partial(game, errors="private"), FAST),

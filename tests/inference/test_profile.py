@@ -1,6 +1,9 @@
 """Profile intervals, checked by refitting with the parameter held at each bound."""
 
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
@@ -8,7 +11,7 @@ from scipy.optimize import minimize
 from scipy.stats import chi2
 
 import cases
-from nonnest import InputError, Logit, Probit, Selection, Strategic
+from nonnest import InputError, Logit, Ordered, Probit, Selection, Strategic, Tobit
 
 
 def best_with(fit, position, value):
@@ -108,3 +111,29 @@ def test_parameters_are_chosen_by_name_or_position():
     assert list(fit.profile(["x1", -1]).to_frame().parameter) == ["x1", "d"]
     with pytest.raises(InputError, match="Did you mean 'x1'"):
         fit.profile("X1")
+
+
+@pytest.mark.parametrize(("kind", "formula"), [(Ordered, "rating ~ x1"), (Tobit, "hours ~ x1")])
+def test_cut_points_and_scales_are_profiled_on_their_own_scale(kind, formula):
+    data = pd.read_csv(Path(__file__).parents[2] / "examples" / "rivals.csv")[:80]
+    fit = kind.from_formula(formula, data).fit()
+    trends = fit.cov_params() / fit.bse**2
+    for position, interval in enumerate(fit.profile().conf_int()):
+        for bound in interval:
+            start = fit.params + trends[:, position] * (bound - fit.params[position])
+            best = minimize(
+                lambda others, j=position, held=bound: (
+                    -fit.model.loglike(np.insert(others, j, held))
+                ),
+                np.delete(start, position),
+                method="Nelder-Mead",
+            )
+            assert 2 * (fit.llf + best.fun) == pytest.approx(chi2.isf(0.05, 1), abs=1e-3)
+
+
+def test_a_profile_of_many_parameters_needs_no_further_hessian(monkeypatch):
+    generator = np.random.default_rng(0)
+    x = generator.standard_normal((4000, 40))
+    fit = Logit(x[:, 0] + generator.logistic(size=4000) > 0, x).fit()
+    monkeypatch.delattr("nonnest.inference.profile.newton")
+    assert_allclose(fit.profile().conf_int(), fit.conf_int(), atol=0.01)

@@ -33,6 +33,25 @@ class Fit(Intervals[Fitted], Reportable):
     `params` is only where the search stopped, and standard errors are NaN. For a penalised fit,
     `llf`, `llobs` and `bse` describe the unpenalised likelihood at the penalised estimate.
     A least-squares fit also has `chi2`, `df_resid`, `scale`, `resid` and `fittedvalues`.
+
+    Attributes
+    ----------
+    params, bse, tvalues, df_params, pvalues
+        Arrays in the order of `param_names`. `to_frame` gives them by name.
+    llf, llobs, aic, bic, nobs, n_params
+        The log-likelihood, that of each row, and the criteria.
+    status, converged, message
+        Whether there is an interior maximum, and if not, why.
+    cov_type, clusters
+        The kind of standard errors, and the number of each row's cluster.
+
+    Examples
+    --------
+    >>> import nonnest
+    >>> data = {"y": [0, 1, 0, 1, 1, 0, 1], "x": [1, 2, 3, 4, 5, 2, 3]}
+    >>> fit = nonnest.Logit.from_formula("y ~ x", data).fit()
+    >>> fit.status, fit.param_names
+    ('converged', ['Intercept', 'x'])
     """
 
     def __str__(self) -> str:
@@ -235,7 +254,24 @@ class Fit(Intervals[Fitted], Reportable):
         return self.model.draw_tree(self.params, data)
 
     def summary(self, alpha: float = 0.05) -> Document:
-        """The estimates by equation, as text that a notebook shows as tables."""
+        """The estimates by equation, as text that a notebook shows as tables.
+
+        Parameters
+        ----------
+        alpha
+            The share of intervals that may miss the truth.
+
+        Returns
+        -------
+        Text, which also has `as_markdown()`, `as_latex()` and `as_html()`.
+
+        Examples
+        --------
+        >>> import nonnest
+        >>> data = {"y": [1.1, 1.9, 3.2, 3.8], "x": [1, 2, 3, 4]}
+        >>> "0.9400" in nonnest.Linear.from_formula("y ~ x", data).fit().summary()
+        True
+        """
         from nonnest.inference.summary import summarise_fit
 
         return summarise_fit(self, alpha)

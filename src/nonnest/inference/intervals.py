@@ -19,19 +19,22 @@ from nonnest.inference import bias, covariance, wald
 from nonnest.inference.fitted_params import Fitted, FittedParams
 from nonnest.inference.profile import Peak
 
-# With a standard error above this for atanh(rho), the likelihood is far from quadratic.
-_WEAK = 0.3
+# Standard errors of atanh(rho). Above the second the likelihood is far from quadratic. Between the
+# two it is if its profile reaches `_OVERREACH` times as far as Wald's interval.
+_LOOSE, _WEAK = 0.08, 0.3
+_OVERREACH = 1.15
 _SIDES = np.array([[-1.0], [1.0]])
 
 
 class Intervals(FittedParams[Fitted]):
     """Estimates with their p-values, confidence intervals and tests of restrictions."""
 
-    @property
+    @cached_property
     def is_weak(self) -> bool:
         """Whether a correlation is so loosely determined that profiles replace Wald's intervals."""
-        has_profile = self.status == "boundary" and not self.is_robust
-        return (self.converged or has_profile) and bool(self._loose)
+        if not self.converged:
+            return self.status == "boundary" and not self.is_robust and bool(self._loose)
+        return any(self._defies_wald(position) for position in self._loose)
 
     @cached_property
     def excess_bias(self) -> Floats | None:
@@ -157,12 +160,21 @@ class Intervals(FittedParams[Fitted]):
 
     @cached_property
     def _loose(self) -> list[int]:
-        """The positions of the correlations that the data hardly determine."""
+        """The positions of the correlations that the data may hardly determine."""
         bounded = [j for j, each in enumerate(self.model.transforms) if each.edge < inf]
         if not (bounded and self.converged):
             return bounded
         variances = np.maximum(self.cov_theta, covariance.inverse(-self.hessian())).diagonal()
-        return [j for j in bounded if variances[j] > _WEAK**2]
+        return [j for j in bounded if variances[j] > _LOOSE**2]
+
+    def _defies_wald(self, position: int) -> bool:
+        se = self._peak.cov[position, position] ** 0.5
+        if max(se, self.cov_theta[position, position] ** 0.5) > _WEAK:
+            return True
+        points = np.array([self.params[position], *self._peak.profile(position).interval(2)])
+        with np.errstate(divide="ignore"):
+            indices = self.model.transforms[position].to_index(points)
+        return not np.abs(indices - indices[0]).max() < _OVERREACH * 2 * se
 
     @cached_property
     def _peak(self) -> Peak:

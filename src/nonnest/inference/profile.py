@@ -26,7 +26,8 @@ _FAR = 30.0
 _HORIZON = 1e5
 # A profile has levelled off when going as far again would close this share of the gap left.
 _LEVEL = 1e-3
-# The values of atanh(rho) at which to look for further ridges.
+# The values of atanh(rho) at which to look for further ridges, short of a fall this deep.
+_DEEP = 20.0
 _SCAN = np.sinh(np.linspace(-1.8, 1.8, 13))
 
 
@@ -72,6 +73,8 @@ class Peak:
                 for value in values:
                     theta, fall, _, _ = self.climb([np.where(axes[j], value, theta)], others)
                     points.append((theta, fall))
+                    if fall > _DEEP:
+                        break
         return points
 
     def is_clear(self, vector: Floats) -> bool:
@@ -163,7 +166,8 @@ class Profile:
     def interval(self, critical: float) -> list[float]:
         """Where the root of twice the fall reaches `critical`, below and above the estimate."""
         critical = float(critical)
-        return [self._param(self._bound(side, critical), side) for side in (-1, 1)]
+        with np.errstate(all="ignore"):  # Trial points may lie where nothing is finite.
+            return [self._param(self._bound(side, critical), side) for side in (-1, 1)]
 
     def _bound(self, side: int, critical: float) -> Floats | None:
         """The furthest point inside the interval. It is None at a limit, and NaN if it was lost."""
