@@ -145,6 +145,18 @@ def test_separation_that_both_models_share_leaves_out_those_rows():
         assert separated["statistic"] == pytest.approx(without["statistic"], rel=0.01)
 
 
+def test_complete_separation_wins_a_nested_pair_and_ties_another():
+    data = DATA.assign(s=DATA.war + DATA.x4 / 100)
+    assert nonnest.compare(probit("x1"), probit("x1 + s", data)).best == "b"
+    assert "perfectly" in verdict(probit("x1 + s", data), probit("x2 + s", data))["verdict"]
+
+
+def test_the_report_explains_a_classical_test_that_disagrees():
+    y, alone = np.random.default_rng(0).normal(size=100), X == 0
+    fits = (Linear(y + 9 * alone, x).fit() for x in (np.ones(100), np.c_[np.ones(100), alone]))
+    assert "classical test rejects" in " ".join(str(nonnest.compare(*fits)).split())
+
+
 def test_the_remedy_for_separation_gives_a_verdict():
     data = DATA.assign(s=DATA.war * (DATA.x2 > 1))
     fits = [probit(right, data, penalty="firth") for right in ("x1 + s", "x4", "x1")]

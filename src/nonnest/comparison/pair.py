@@ -22,7 +22,7 @@ from nonnest.comparison.record import CORRECTIONS, AnyResult, Rule, Test, check_
 from nonnest.comparison.reduction import reduce_rows
 from nonnest.comparison.restriction import find_restriction
 from nonnest.comparison.sample import FitBatch, LogLikelihoods, Sampling
-from nonnest.errors import InputError
+from nonnest.errors import InputError, option
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,6 +73,12 @@ class Pair:
             limits_differ=self._limits_differ(),
             has_sampling_weights=self.sampling.has_sampling_weights,
         )
+        if all(fit.separated is not None and fit.separated.all() for fit in self.fits):
+            reason = (
+                f"Both models predict every row perfectly. Refit with {option('penalty', 'firth')}."
+            )
+            first, second = (model._replace(failure=reason) for model in found.models)
+            return replace(found, models=(first, second))
         if found.is_nested and not found.is_on_edge:
             found = self._with_restriction(found)
         if found.is_clustered and not any(model.failure for model in found.models):

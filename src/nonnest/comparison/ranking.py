@@ -111,8 +111,13 @@ class Ranking:
             }
             gaps = {name: np.nan_to_num(c.gap, nan=-np.inf) for name, c in contests.items()}
             rivals = sorted(contests, key=gaps.__getitem__, reverse=True)
-            if gaps[rivals[0]] > 0 and merit[rivals[0]][0] == merit[leader][0]:
-                challenger, earlier = rivals[0], {leader: contests[rivals[0]].reversed()}
+            top = rivals[0]
+            ahead = [top] if gaps[top] > 0 and merit[top][0] == merit[leader][0] else []
+            # A nested pair may have a verdict, and yet no gap that can be measured.
+            unmeasured = (name for name in rivals if not contests[name].is_measured)
+            ahead += [name for name in unmeasured if contests[name].reversed().is_lost(alpha)]
+            if ahead:
+                challenger, earlier = ahead[0], {leader: contests[ahead[0]].reversed()}
         self.leader, self.names = leader, [leader, *rivals]
         self._contests = {name: contests[name] for name in rivals}
         self._places: dict[str, Place] = {}

@@ -86,7 +86,12 @@ class Rivals:
 
     def merit(self, row: ModelRow) -> tuple[float, float]:
         """A first guess at the leader: a sound fit that meets the most rivals, by its AIC."""
-        reach = 0 if self.fits[row["name"]].failure else self._reach[row["group"] - 1]
+        fit = self.fits[row["name"]]
+        is_apart = fit.separated is not None and any(
+            f.separated is None for f in self.fits.values()
+        )
+        is_sound = (fit.is_at_supremum or not fit.failure) and not is_apart
+        reach = self._reach[row["group"] - 1] if is_sound else 0
         return reach, row["llf"] - (row["n_params"] or 0)
 
     def _share_outcome(self, a: str, b: str) -> bool:

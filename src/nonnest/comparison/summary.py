@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from nonnest.comparison.ranking import Ranking
 from nonnest.comparison.registry import TESTS
-from nonnest.comparison.results import CORRECTION_NAMES, DifferenceResult, pvalue_text
+from nonnest.comparison.results import CORRECTION_NAMES, DifferenceResult, NestedResult, pvalue_text
 from nonnest.comparison.rivals import ModelRow
 from nonnest.comparison.verdict import Finding, PairRow
 from nonnest.errors import option
@@ -16,6 +16,10 @@ from nonnest.report.document import Table
 Block: TypeAlias = str | Table
 
 _MOST_RANKED, _MOST_NAMED = 40, 12
+_CLASSICAL = (
+    "The classical test rejects, but only by taking the model and the rows' independence on trust. "
+    "The verdict does not, and so needs more than a few rows or clusters behind the added terms."
+)
 _PUBLISHED = (
     "Vuong's and Clarke's figures are for reference. A correction states a preference for the "
     "smaller model. Clarke's binomial p-value, as published, ignores that the parameters were "
@@ -144,6 +148,9 @@ def _pair_heading(finding: Finding) -> str:
     text = f"{a} against {b}: {kind}."
     if isinstance(result, DifferenceResult):
         text += f" Log-likelihood of {a} less {b}: {result.interval_text}."
+    if isinstance(result, NestedResult) and not result.preferred:
+        others = (each for each in finding.results.values() if isinstance(each, NestedResult))
+        text += f" {_CLASSICAL}" if any(each.preferred for each in others) else ""
     return " ".join([text, *(result.notes if result else ())])
 
 
