@@ -60,7 +60,7 @@ def test_shares_add_up_and_intervals_are_wilsons(crisis):
         assert (row.power_low, row.power_high) == pytest.approx(interval)
 
 
-@pytest.mark.parametrize("rule", [{"alpha": 0.2}, {"correction": "none"}, {"alternative": "less"}])
+@pytest.mark.parametrize("rule", [{"alpha": 0.2}, {"correction": "bic"}, {"alternative": "less"}])
 def test_another_rule_needs_no_rerun(rule):
     study = mirror(n=60)
     pd.testing.assert_frame_equal(study.to_frame(**rule), mirror(n=60, **rule).to_frame())
@@ -87,9 +87,9 @@ def test_estimates_are_unbiased_and_cover_at_any_error_scale():
     assert min(study.seconds.values()) > 0
 
 
-def test_a_nested_rival_gets_the_likelihood_ratio_test_with_its_size():
+def test_a_nested_rival_gets_the_score_test_with_its_size():
     frame = probits(Outline("probit", "x + z"), replications=3000).to_frame()
-    assert list(frame.test) == ["lr"]
+    assert list(frame.test) == ["score"]
     assert frame.wrong[0] == pytest.approx(0.05, abs=0.013)
 
 

@@ -87,7 +87,7 @@ def test_a_truth_fitted_to_a_data_file(tmp_path, capsys):
         shutil.copy(EXAMPLES / name, tmp_path)
     command = ["power", str(tmp_path / "crisis.toml"), "--replications", "5"]
     assert main(command) == 0
-    assert "with strategic true" in capsys.readouterr().out
+    assert "simulated from strategic" in capsys.readouterr().out
     assert main([*command, "--csv", str(tmp_path / "crisis.csv")]) == 1
 
 

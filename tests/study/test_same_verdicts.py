@@ -7,9 +7,7 @@ import pytest
 
 import nonnest
 from nonnest import InputError, Outline
-from nonnest._core import Family
-from nonnest.estimation.specification import Equation
-from nonnest.models.likelihood_model import LikelihoodModel
+from nonnest.special import log_ndtr
 
 CHOICES = {"first": "right", "rival": "wrong", None: "neither"}
 
@@ -124,15 +122,10 @@ def test_a_function_of_another_outcome_is_refused_as_compare_refuses_it():
         )
 
 
-class Convex(LikelihoodModel):
-    """Pr(y = 1) = Phi(exp(x b) - 1): a probit's link and regressors, but not its likelihood."""
-
-    title = "Convex"
-
-    def __init__(self, y, x):
-        steps = [("index", 0), ("exp", 0), ("constant", -1.0), ("add", 1, 2), ("move", 3, 1, 2)]
-        family = Family.from_tape(steps, n_indices=1, n_leaves=2, link="probit")
-        super().__init__(family, nonnest.Probit.outcomes, y, [Equation("", x)])
+@nonnest.choice_model
+def Convex(x):
+    """A probit's link and regressors, but not its likelihood."""
+    return [log_ndtr(-np.expm1(x)), log_ndtr(np.expm1(x))]
 
 
 def test_a_model_with_its_own_likelihood_is_not_taken_for_a_probit():

@@ -315,4 +315,4 @@ def test_the_stored_version_1_file_opens_whole():
     assert study.estimates().bias.sum() == pytest.approx(0.412009)
     assert study.failures().failed.sum() == 1
     assert study.effort().evaluations.min() > 0
-    assert "selection against its rivals" in str(study)
+    assert "choose selection over each rival" in str(study)

@@ -24,16 +24,18 @@ MAX_ROWS = 10**12
 def read_grid(n: object, error_sd: object, grid: object) -> list[dict[str, float]]:
     """Every combination of the values, with n varying slowest."""
     if not isinstance(grid, Mapping | None):
-        raise InputError('grid must map parameters to their values, as in {"rho": [0, 0.5]}.')
+        raise InputError(
+            "grid must map each parameter's name to its values, such as rho to [0, 0.5]."
+        )
     given = dict(grid or {})
     if "n" in given or (error_sd is not None and "error_sd" in given):
         raise InputError("Give n and error_sd as arguments of their own, and not also in grid.")
     given = ({} if error_sd is None else {"error_sd": error_sd}) | given
     axes: dict[str, list[float]] = {
-        "n": [check_count("n", whole(size), 2, MAX_ROWS) for size in _listed("n", n)]
+        "n": [check_count("n", whole(size), 2, MAX_ROWS) for size in listed("n", n)]
     }
     for name, values in given.items():
-        axes[str(name)] = [_number(name, value) for value in _listed(name, values)]
+        axes[str(name)] = [_number(name, value) for value in listed(name, values)]
     if min(axes.get("error_sd", [1])) <= 0:
         raise InputError("error_sd must be positive.")
     if (count := prod(map(len, axes.values()))) > MAX_CELLS:
@@ -48,11 +50,13 @@ def stated_params(truth: GivenModel, params: Params | None) -> dict[str, float]:
     """The truth's parameters by name: a fit's own, and then those stated."""
     if not truth.model:
         if params is not None:
-            raise InputError("A function as truth holds its own parameters. Vary them with grid=.")
+            raise InputError(
+                f"A function as truth holds its own parameters. Vary them with {option('grid')}."
+            )
         return {}
     names = truth.model.param_names
     if not isinstance(params, Mapping | None) and not hasattr(params, "to_dict"):
-        values = _listed("params", params)
+        values = listed("params", params)
         if len(values) != len(names):
             raise InputError(f"params needs a value for each of {', '.join(names)}.")
         return {name: _number(name, value) for name, value in zip(names, values, strict=True)}
@@ -79,12 +83,12 @@ def params_at(
             f"Its parameters are {', '.join(names)}."
         )
     if missing := [name for name in names if name not in values]:
-        raise InputError(f"params must state the truth's {', '.join(missing)}.")
+        raise InputError(f"{option('params')} must state the truth's {', '.join(missing)}.")
     params = np.array([values[name] for name in names], float)
     return truth.true_params(params, cell.get("error_sd", 1.0))
 
 
-def _listed(name: str, values: object) -> list[object]:
+def listed(name: str, values: object) -> list[object]:
     is_scalar = isinstance(values, str) or getattr(values, "ndim", 1) == 0
     if is_scalar or not isinstance(values, Collection):
         return [values]

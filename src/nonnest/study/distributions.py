@@ -13,9 +13,10 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 from scipy import special
 
-from nonnest._typing import Floats
-from nonnest.errors import InputError, check_choice, suggestion
+from nonnest._typing import Floats, Integers
+from nonnest.errors import InputError, check_choice, option, suggestion
 from nonnest.special import ndtr
+from nonnest.study.clusters import by_cluster
 
 # Each column is a NumPy array, or a pandas one if it holds categories.
 Column: TypeAlias = Any
@@ -99,12 +100,12 @@ def read_distribution(name: str, description: object) -> Distribution:
 
 
 class JointDistribution:
-    """Independent rows of named regressors. `correlation` is that of their normal scores."""
+    """Rows of named regressors. `correlation` is that of their normal scores."""
 
     def __init__(self, descriptions: Mapping[str, object], correlation: Correlation = None) -> None:
         self.descriptions, self._correlation = dict(descriptions), correlation
         self.distributions = {k: read_distribution(k, d) for k, d in descriptions.items()}
-        matrix = _correlation_matrix(list(descriptions), correlation)
+        self._matrix = matrix = _correlation_matrix(list(descriptions), correlation)
         self._linked = np.flatnonzero(np.count_nonzero(matrix, axis=0) > 1)
         try:
             self._factor = np.linalg.cholesky(matrix[np.ix_(self._linked, self._linked)])
@@ -125,6 +126,29 @@ class JointDistribution:
             name: law.quantile(uniforms[j]) if j in uniforms else law.draw(rng, size)
             for j, (name, law) in enumerate(self.distributions.items())
         }
+
+    def draw_in_clusters(
+        self, rng: Generator, labels: Integers, shares: Mapping[str, float]
+    ) -> Columns:
+        """Each regressor's normal score has its share of variance in common within a cluster."""
+        roots = np.sqrt([shares[name] for name in self.distributions])
+        between = self._matrix * np.outer(roots, roots)
+        shared = np.array([by_cluster(rng.standard_normal, labels).ravel() for _ in roots])
+        own = rng.standard_normal(shared.shape)
+        uniforms = ndtr(_root(between) @ shared + _root(self._matrix - between) @ own)
+        laws = self.distributions.items()
+        return {name: law.quantile(u) for (name, law), u in zip(laws, uniforms, strict=True)}
+
+
+def _root(covariance: Floats) -> Floats:
+    """The symmetric root, which unlike the eigenvectors is the same on every machine."""
+    values, vectors = np.linalg.eigh(covariance)
+    _require(
+        values.min(initial=0) > -1e-10,
+        "Regressors so correlated with each other cannot differ so much in how alike they are "
+        f"within clusters. Bring their values of {option('cluster_correlation')} closer.",
+    )
+    return vectors * np.sqrt(values.clip(0)) @ vectors.T
 
 
 def _parse(text: str) -> Distribution:

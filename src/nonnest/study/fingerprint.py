@@ -18,7 +18,7 @@ from nonnest.study.checkpoint import Json
 from nonnest.study.distributions import Column
 from nonnest.study.fitters import ModelFitter
 from nonnest.study.matchups import OWN
-from nonnest.study.populations import Samples
+from nonnest.study.populations import ResampledRows, Samples
 from nonnest.study.row_data import vectors_of
 from nonnest.study.simulation import Simulation
 
@@ -33,11 +33,14 @@ def take(
     truth, population = simulation.process.truth, simulation.process.population
     fitters = list(dict.fromkeys([truth, *simulation.fitters] if truth else simulation.fitters))
     ours = [fitter for fitter in fitters if isinstance(fitter, ModelFitter)]
-    data = [x for fitter in ours for x in vectors_of(fitter.row_data(pilot))]
+    data: list[Column] = [x for fitter in ours for x in vectors_of(fitter.row_data(pilot))]
     if not truth or len(ours) < len(fitters):
         data += pilot.columns.values()
-    if (cumulative := getattr(population, "cumulative", None)) is not None:
-        data.append(np.diff(cumulative, prepend=0))
+    data += [x[0] for x in (pilot.clusters, pilot.weights) if x is not None]
+    if isinstance(population, ResampledRows):
+        data += [x for x in (population.frequencies, population.clusters) if x is not None]
+    if population.cluster_design:
+        data.append(population.cluster_design.sizes)
     probes = [
         _probe(specification, fitter.model.outcomes)
         for fitter in ours
@@ -62,7 +65,11 @@ def difference(a: Json, b: Json) -> str | None:
         return f"release of nonnest ({b['release']})"
     for part in a["design"]:
         if a["design"][part] != b["design"].get(part):
-            return {"cells": "grid", "pairs": "rivals or tests"}.get(part, part)
+            return {
+                "cells": "grid",
+                "pairs": "rivals or tests",
+                "sampling": "clusters or weights",
+            }.get(part, part)
     for part, tolerance in _TOLERANCES.items():
         x, y = a["fingerprint"][part], b["fingerprint"][part]
         if len(x) != len(y) or not np.allclose(x, y, rtol=tolerance, atol=tolerance):

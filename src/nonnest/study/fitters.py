@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from nonnest.errors import InputError
 from nonnest.estimation.samples import SampleFits
 from nonnest.estimation.specification import STATUSES, Penalty
 from nonnest.models.base import Model
+from nonnest.models.likelihood_model import LikelihoodModel
+from nonnest.study.clusters import following_uniforms
 from nonnest.study.populations import Samples
 from nonnest.study.row_data import RowData, take_rows
 
@@ -65,14 +67,21 @@ class Fitter(ABC):
         """Where the fits to samples like `pilot` should start. None leaves it to each fit."""
         return None
 
-    def _batches(self, results: SampleFits) -> dict[Classes | None, FitBatch]:
+    def _batches(
+        self, results: SampleFits, at: Callable[[Floats], LogLikelihoods] | None = None
+    ) -> dict[Classes | None, FitBatch]:
         rows = {
             view: LogLikelihoods(*arrays)
             for view, arrays in zip(self.views, results.views, strict=True)
         }
         return {
             view: FitBatch(
-                self.n_params, rows[view], rows.get(None) if view else None, results.chi2
+                self.n_params,
+                rows[view],
+                rows.get(None) if view else None,
+                results.chi2,
+                results.params,
+                at,
             )
             for view in rows
         }
@@ -101,6 +110,7 @@ class ModelFitter(Fitter):
             self._outcomes(samples),
             start=start,
             rows=samples.rows,
+            weights=samples.weights,
             penalty=self.penalty,
             search=search,
             views=self.views,
@@ -108,12 +118,22 @@ class ModelFitter(Fitter):
         )
 
         def single(i: int) -> object:
-            return self._model_of(samples, i).fit_from(results.params[i], self.penalty_name)
+            clusters = None if samples.clusters is None else samples.clusters[i]
+            model = self._model_of(samples, i)
+            estimates = None if results.status[i] else results.params[i]
+            return model.fit_from(estimates, self.penalty_name, clusters)
 
-        return Fits(results, self._batches(results), single)
+        def at(params: Floats) -> LogLikelihoods:
+            data = self.row_data(samples), self._outcomes(samples)
+            model = cast(LikelihoodModel, self.model)  # Least squares has the same method.
+            found = model.evaluate_samples(*data, params, samples.rows, samples.weights)
+            return LogLikelihoods(*found)
+
+        return Fits(results, self._batches(results, at), single)
 
     def on_pilot(self, pilot: Samples) -> Candidate:
         seen = model_candidate(self._model_of(pilot, 0), self.penalty_name)
+        seen.clusters = None if pilot.clusters is None else pilot.clusters[0]
         self.n_params = seen.n_params or 0
         return seen
 
@@ -126,7 +146,8 @@ class ModelFitter(Fitter):
 
     def simulate(self, samples: Samples, params: Floats, error_sd: float) -> np.ndarray:
         row_data, size = self.row_data(samples), self.spread * error_sd
-        return self.model.draw(row_data, params, samples.uniforms, samples.rows, size)
+        model = self.model if samples.clusters is None else following_uniforms(self.model)
+        return model.draw(row_data, params, samples.uniforms, samples.rows, size)
 
     def _outcomes(self, samples: Samples) -> np.ndarray:
         if self.codes is None or self.codes == tuple(range(len(self.codes))):
@@ -135,7 +156,8 @@ class ModelFitter(Fitter):
 
     def _model_of(self, samples: Samples, sample: int) -> Model:
         rows = take_rows(self.row_data(samples), samples.rows_of(sample))
-        return self.model.on_rows(rows, self._outcomes(samples)[sample])
+        weights = None if samples.weights is None else samples.weights[sample]
+        return self.model.on_rows(rows, self._outcomes(samples)[sample], weights)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -179,7 +201,13 @@ class FunctionFitter(Fitter):
         unknown, effort = np.empty((count, 0)), np.zeros(count, np.intp)
         views: list = [arrays] * len(self.views)
         results = SampleFits(unknown, unknown, status, effort, effort, views, chi2)
-        return Fits(results, self._batches(results), fits.__getitem__)
+
+        def single(i: int) -> object:
+            if CAUSES[status[i]] in ("error", "not_identified"):
+                raise InputError(f"The function {self.name!r} gave no fit like its first.")
+            return fits[i]
+
+        return Fits(results, self._batches(results), single)
 
     def _cause(self, seen: Candidate, n: int) -> str:
         if seen.status != "converged":

@@ -73,7 +73,7 @@ def read_population(
     if truth.function:
         if regressors is not None:
             raise InputError("A function as truth draws its own regressors. Leave regressors out.")
-        return FunctionDrawn(truth.function, _variables(given) | {OUTCOME}, is_truth=True)
+        return FunctionDrawn(truth.function, formula_variables(given) | {OUTCOME}, is_truth=True)
     if regressors is None:
         if not truth.model:
             raise InputError(
@@ -86,7 +86,7 @@ def read_population(
     if hasattr(regressors, "columns"):
         return _frame_rows(given, columns_of(regressors))
     if callable(regressors):
-        return FunctionDrawn(regressors, _variables(given))
+        return FunctionDrawn(regressors, formula_variables(given))
     raise InputError(
         "regressors must be a dict of distributions, a data frame or a function (rng, n), "
         f"not {type(regressors).__name__}."
@@ -131,16 +131,18 @@ def _shared_rows(given: Sequence[GivenModel]) -> list[Integers]:
     return [np.arange(model.n_rows) for model in models]
 
 
-def _variables(given: Sequence[GivenModel]) -> frozenset[str]:
+def formula_variables(given: Sequence[GivenModel]) -> frozenset[str]:
     """The columns that the right sides of the formulas may use."""
     formulas = [each.outline or getattr(each.model, "source", None) for each in given]
     return frozenset(name for formula in formulas if formula for name in formula.variables)
 
 
 def _own_rows(given: Sequence[GivenModel], truth: Model) -> ResampledRows:
-    """The rows that all the models can use, with the truth's frequency weights."""
+    """The rows that all the models can use, with the truth's weights."""
     held = [(each, each.model) for each in given if each.model]
     rows = _shared_rows(given)
+    if truth.weights is not None:
+        rows = [own[truth.weights[rows[0]] > 0] for own in rows]
     further = _outline_columns(given, truth, rows[0])
     complete = _complete(further, further) if further else slice(None)
     columns = {name: column[complete] for name, column in further.items()}
@@ -163,8 +165,10 @@ def _own_rows(given: Sequence[GivenModel], truth: Model) -> ResampledRows:
                 "which a study simulates. Leave it out of that rival."
             )
     kept = rows[0][complete]
-    cumulative = None if truth.weights is None else truth.weights[kept].cumsum()
-    return ResampledRows(columns, len(kept), cumulative)
+    weights = None if truth.weights is None else truth.weights[kept]
+    if truth.weight_type == "sampling":
+        return ResampledRows(columns, len(kept), weights=weights)
+    return ResampledRows(columns, len(kept), frequencies=weights)
 
 
 def _outline_columns(given: Sequence[GivenModel], truth: Model, rows: Integers) -> Columns:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TypeAlias
 
@@ -20,6 +21,7 @@ from nonnest.comparison.reading import candidate
 from nonnest.comparison.record import Choices, Rule, Test
 from nonnest.comparison.reduction import join, reduce_rows
 from nonnest.comparison.registry import TESTS, usual_tests, verdict_test
+from nonnest.comparison.sample import Sampling
 from nonnest.errors import InputError, check_choice, option
 from nonnest.study.fitters import Fits, Fitter, FunctionFitter
 
@@ -35,8 +37,9 @@ _SIDES = {"a": 1, "b": -1, None: 0}
 class Matchup:
     """`tests` are by label. `views` are the classes to which each side is collapsed, if it is.
 
-    Where a function's fits bring their own clusters, weights or order of rows, each replication
-    goes through `Pair`, and `blank` holds the numbers of one that fails.
+    Replications are reduced together if the matchup `is_batched`. Otherwise each goes through
+    `Pair`, and so do those with a failed fit if it `judges_failures`. `blank` holds the numbers of
+    one without a verdict.
     """
 
     circumstances: Circumstances
@@ -44,7 +47,9 @@ class Matchup:
     views: tuple[Classes | None, Classes | None]
     rule: Rule
     outcome: int | str | None
-    blank: Numbers | None = None
+    is_batched: bool
+    judges_failures: bool
+    blank: Numbers = field(default_factory=dict)
 
     @property
     def test_names(self) -> dict[str, str]:
@@ -58,14 +63,20 @@ class Matchup:
     def built_in(self) -> list[Test]:
         return [TESTS[name] for name in dict.fromkeys(self.test_names.values()) if name != OWN]
 
-    def reduce(self, a: Fits, b: Fits) -> Numbers:
+    def reduce(self, a: Fits, b: Fits, sampling: Sampling) -> Numbers:
         """The numbers to keep, from which `choices` follow under any rule."""
-        count = len(a.results.status)
-        if self.blank is None:
+        count, has_failed = len(a.results.status), (a.results.status | b.results.status) != 0
+        if self.is_batched:
             sides = a.batches[self.views[0]], b.batches[self.views[1]]
-            numbers = reduce_rows(*sides, self.built_in, self.circumstances)
+            numbers = reduce_rows(*sides, self.built_in, self.circumstances, sampling=sampling)
+            singly = np.flatnonzero(has_failed & self.judges_failures)
         else:
-            numbers = join(list(self._one_by_one(a, b, self.blank)))
+            if not self.blank:  # The pilot comes first, and shows the fields.
+                self.blank.update(_blanked(self._reduce_one(a, b, 0)))
+            numbers, singly = join([self.blank] * count), np.arange(count)
+        for i in singly.tolist():
+            with suppress(InputError):  # `compare` would give no verdict.
+                _enter(numbers, i, self._reduce_one(a, b, i))
         for test in self.built_in:
             if test.is_simulated:
                 numbers[f"{test.name}_choice"] = test.choices(numbers, self.rule)
@@ -77,23 +88,10 @@ class Matchup:
                 numbers[OWN][i] = [_read_result(label, f(*fits)) for label, f in tests.items()]
         return numbers
 
-    def _one_by_one(self, a: Fits, b: Fits, blank: Numbers) -> Iterator[Numbers]:
-        for i, has_failed in enumerate(a.results.status | b.results.status):
-            numbers, reason = blank, "A fit failed."
-            try:
-                if not has_failed:
-                    pair = _pair(candidate(a.single(i)), candidate(b.single(i)), self.outcome)
-                    numbers = pair.reduce(self.built_in)
-            except InputError as error:  # `compare` would give no verdict.
-                reason = str(error)
-            if not numbers:
-                raise InputError(f"The models cannot be compared on a pilot sample. {reason}")
-            if not blank:  # The pilot comes first, and shows the fields.
-                blank |= {
-                    name: np.full_like(x, np.nan if x.dtype.kind == "f" else 0)
-                    for name, x in numbers.items()
-                }
-            yield numbers
+    def _reduce_one(self, a: Fits, b: Fits, sample: int) -> Numbers:
+        names = self.circumstances.models[0].name, self.circumstances.models[1].name
+        pair = _pair(candidate(a.single(sample)), candidate(b.single(sample)), self.outcome, names)
+        return pair.reduce(self.built_in)
 
 
 def make_matchup(
@@ -102,24 +100,26 @@ def make_matchup(
     tests: Mapping[str, GivenTest] | None,
     outcome: int | str | None,
     rule: Rule,
+    search: bool,
 ) -> Matchup:
     """Learn from the pilot which tests apply, and tell both fitters what those need of them."""
     names = fitters[0].name, fitters[1].name
     try:
         pair = _pair(pilots[0], pilots[1], outcome, names)
-        matchup = Matchup(
-            pair.circumstances, _chosen(tests, pair.circumstances), pair.classes, rule, outcome
-        )
+        found = pair.circumstances
+        chosen = _chosen(tests, found)
     except InputError as error:
         raise InputError(f"For {names[0]} against {names[1]}: {error}") from None
-    sides = list(zip(fitters, pair.classes, strict=True))
-    is_own_sampling = pair.sampling.weights is not None or pair.sampling.clusters is not None
-    is_collapsed_function = any(view and isinstance(f, FunctionFitter) for f, view in sides)
-    is_restricted = pair.circumstances.restriction is not None
-    if is_own_sampling or is_collapsed_function or is_restricted or pair.order is not None:
-        return replace(matchup, blank={})
+    is_batched = pair.order is None and not found.needs_pair
+    for fitter, seen, view in zip(fitters, pilots, pair.classes, strict=True):
+        # A batch holds only the rows of a function's fits, and none of these.
+        if isinstance(fitter, FunctionFitter):
+            is_sampled = seen.weights is not None or seen.clusters is not None
+            is_batched &= not (view or is_sampled or found.restriction)
+    judges_failures = search and verdict_test(found).name in chosen.values()
+    matchup = Matchup(found, chosen, pair.classes, rule, outcome, is_batched, judges_failures)
     derivatives = any(test.needs_scores for test in matchup.built_in)
-    for fitter, view in sides:
+    for fitter, view in zip(fitters if is_batched else (), pair.classes, strict=False):
         fitter.derivatives |= derivatives
         needed = [view, None] if derivatives else [view]
         fitter.views = list(dict.fromkeys([*fitter.views, *needed]))
@@ -168,9 +168,21 @@ def check_matched(test_names: Mapping[str, str], rule: Rule) -> None:
         raise InputError(f"{option('matched', True)} applies only to the tests {able}.")
 
 
-def _pair(
-    a: Candidate, b: Candidate, outcome: int | str | None, names: tuple[str, str] = ("a", "b")
-) -> Pair:
+def _blanked(numbers: Numbers) -> Numbers:
+    return {k: np.full_like(x, np.nan if x.dtype.kind == "f" else 0) for k, x in numbers.items()}
+
+
+def _enter(numbers: Numbers, sample: int, found: Numbers) -> None:
+    """A fit without a maximum has lost some directions, whose eigenvalues count as zero."""
+    for name in numbers.keys() & found.keys():
+        lost = [
+            (0, whole - own)
+            for whole, own in zip(numbers[name].shape, found[name].shape, strict=True)
+        ]
+        numbers[name][sample] = np.pad(found[name], [(0, 0), *lost[1:]])[0]
+
+
+def _pair(a: Candidate, b: Candidate, outcome: int | str | None, names: tuple[str, str]) -> Pair:
     """A fit to arrays holds the rows of the study's frame, which are numbered in order."""
     if origin := a.origin or b.origin:
         import pandas as pd

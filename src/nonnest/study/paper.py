@@ -42,14 +42,33 @@ def replicate(
 ) -> Replication:
     """Rerun the study behind Tables 1 and 2.
 
-    The options are those of `power` that leave the design alone, such as `checkpoint`.
+    The paper tests one-sided at 5%, toward the strategic model, with Schwarz's correction. That is
+    the upper half of a two-sided test at 10%, whose lower half counts the wrong choices.
 
-    The paper tests one-sided at 5%, toward the strategic model. That is the upper half of a
-    two-sided test at 10%, whose lower half counts the wrong choices.
+    Parameters
+    ----------
+    replications
+        For each of the 15 cells. The paper has 8,000.
+    seed, n_jobs
+        As for `power`.
+    **options
+        Those of `power` that leave the design alone, such as `checkpoint`, `shard` or `alpha`.
+
+    Returns
+    -------
+    Study
+        It prints as the two tables, and its rows also hold the `published` power.
+
+    Examples
+    --------
+    >>> import nonnest
+    >>> frame = nonnest.replicate(200, seed=1).to_frame()
+    >>> bool((frame.power - frame.published).abs().mean() < 0.03)
+    True
     """
     for name in options:
         check_choice("An option of replicate", name, _OPTIONS)
-    options = {"alpha": 0.1, "matched": True, **options}
+    options = {"alpha": 0.1, "correction": "bic", "matched": True, **options}
     study = power(
         truth=Outline("strategic", "0 | 0 + x_cap | 0 + x_war | 0 + z"),
         params=[1, 1, 1],

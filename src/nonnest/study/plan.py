@@ -9,6 +9,7 @@ import numpy as np
 
 from nonnest.comparison.coarsening import against_the_rest, class_names
 from nonnest.comparison.record import Rule
+from nonnest.comparison.registry import verdict_test
 from nonnest.errors import InputError, option
 from nonnest.families.outcomes import Outcomes
 from nonnest.models.base import Model
@@ -18,7 +19,7 @@ from nonnest.study.cells import Params, params_at, stated_params
 from nonnest.study.checkpoint import Json
 from nonnest.study.distributions import Columns
 from nonnest.study.fitters import CAUSES, Fitter, FunctionFitter, ModelFitter
-from nonnest.study.given import GivenModel
+from nonnest.study.given import GivenModel, formula_variables
 from nonnest.study.matchups import GivenTest, Matchup, check_matched, make_matchup
 from nonnest.study.populations import OUTCOME, Population, ResampledRows
 from nonnest.study.runner import Pace
@@ -63,7 +64,7 @@ def make_plan(
     pilot, leaf = process.pilot(cells[0]), _leaf_number(process.outcomes, outcome)
     seen = [fitter.on_pilot(pilot) for fitter in fitters]
     matchups = [
-        make_matchup((fitters[0], rival), (seen[0], rival_seen), tests, leaf, rule)
+        make_matchup((fitters[0], rival), (seen[0], rival_seen), tests, leaf, rule, search)
         for rival, rival_seen in zip(fitters[1:], seen[1:], strict=True)
     ]
     for matchup in matchups:
@@ -76,6 +77,7 @@ def make_plan(
     description = {
         "truth": _describe(process.truth) if process.truth else {"name": given[0].name},
         "regressors": population.describe(),
+        "sampling": _describe_sampling(population, given[0]),
         "models": [_describe(fitter) for fitter in fitters],
         "pairs": [
             _describe_matchup(matchup, (seen[0].outcomes, rival.outcomes))
@@ -114,7 +116,8 @@ def _make_process(
             fitter = fitters[each.name] = _model_fitter(each, each.model, data)
             fitter.codes = outcome_codes.own_codes(truth, each, outcomes, outcome)
     responses = outcome_codes.response_columns(given, outcomes is not None)
-    return DataProcess(population, fitters.get(truth.name), outcomes, responses), fitters
+    used = formula_variables(given) if population.cluster_design else frozenset()
+    return DataProcess(population, fitters.get(truth.name), outcomes, responses, used), fitters
 
 
 def _row_data(
@@ -197,6 +200,21 @@ def _describe(fitter: Fitter) -> Json:
     }
 
 
+def _describe_sampling(population: Population, truth: GivenModel) -> Json:
+    rows = population if isinstance(population, ResampledRows) else None
+    about: Json = {"has_weights": rows is not None and rows.weights is not None, "clusters": None}
+    if design := population.cluster_design:
+        sizes, has_sources = design.sizes, rows is not None and rows.clusters is not None
+        about["clusters"] = {
+            "source": design.column if has_sources else None,
+            "are_fixed": rows is not None and rows.keeps_clusters,
+            "sizes": [int(sizes.min()), round(float(sizes.mean()), 1), int(sizes.max())],
+            "error": None if truth.function else design.error_correlation,
+            "regressors": dict(design.regressor_correlations),
+        }
+    return about
+
+
 def _describe_matchup(matchup: Matchup, outcomes: Sequence[Outcomes | None]) -> Json:
     sides = zip(outcomes, matchup.views, strict=True)
     return {
@@ -204,4 +222,5 @@ def _describe_matchup(matchup: Matchup, outcomes: Sequence[Outcomes | None]) -> 
         "relation": matchup.circumstances.relation,
         "collapsed_to": next((class_names(o, view) for o, view in sides if o and view), None),
         "tests": matchup.test_names,
+        "verdict": verdict_test(matchup.circumstances).name,
     }

@@ -2,36 +2,43 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import ceil
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.random import Generator
 
 from nonnest._typing import Floats, Integers
+from nonnest.comparison.sample import Sampling
 from nonnest.errors import InputError
+from nonnest.study.clusters import ClusterDesign, Grouping, by_cluster, shuffled_within
 from nonnest.study.distributions import Column, Columns, JointDistribution
 from nonnest.study.streams import Streams, block_size
 
 OUTCOME = "y"
 PILOT_ROWS = 4096
+_PILOT_CLUSTER_ROWS = 8
 
 Made = TypeVar("Made")
-# The columns of some data sets, and the rows that each picks from them, if they share columns.
-Drawn: TypeAlias = tuple[Columns, Integers | None]
 
 
 @dataclass(eq=False)
 class Samples:
     """Data sets of one size. Their rows follow each other in `columns`, unless `rows` picks them.
 
-    `rows`, `uniforms` (which decide the outcomes) and `y` have the shape (data sets, n).
+    Every array has the shape (data sets, n). `uniforms` decide the outcomes `y`. `weights` are
+    sampling weights, with a mean of 1 in each data set.
     """
 
     columns: Columns
     uniforms: Floats
     rows: Integers | None = None
+    clusters: Integers | None = None
+    weights: Floats | None = None
     y: np.ndarray = field(init=False)
     _cache: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -39,9 +46,24 @@ class Samples:
     def shape(self) -> tuple[int, ...]:
         return self.uniforms.shape
 
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.weights, self.clusters, "sampling")
+
     def rows_of(self, sample: int) -> Integers | slice:
         n = self.shape[1]
         return slice(sample * n, (sample + 1) * n) if self.rows is None else self.rows[sample]
+
+    def select(self, kept: slice) -> Samples:
+        """A run of the data sets, before they have outcomes."""
+        columns, rows = self.columns, slice(kept.start * self.shape[1], kept.stop * self.shape[1])
+        if self.rows is None:
+            columns = {name: column[rows] for name, column in columns.items()}
+        picked, clusters, weights = (
+            cast(np.ndarray, x if x is None else x[kept])
+            for x in (self.rows, self.clusters, self.weights)
+        )
+        return Samples(columns, self.uniforms[kept], picked, clusters, weights)
 
     def shared(self, key: Hashable, make: Callable[..., Made], *arguments: object) -> Made:
         """Something that several models need, made once."""
@@ -50,50 +72,113 @@ class Samples:
         return self._cache[key]
 
 
-class _Blockwise:
-    """Always draws a whole block, so that no replication depends on which others are wanted."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Population(ABC):
+    """By default whole blocks are drawn, so that no replication depends on which are wanted."""
 
+    cluster_design: ClusterDesign | None = None
     is_blockwise = True
 
-    def regressors(self, rng: np.random.Generator, count: int, n: int, kept: slice) -> Drawn:
-        """The columns and rows of the `kept` data sets among `count`."""
+    @abstractmethod
+    def describe(self) -> object: ...
+
+    def block(self, rng: Generator, shape: tuple[int, int]) -> Samples:
+        """Data sets of this (count, n)."""
         raise NotImplementedError
 
     def draw(self, seed: int, cell: Mapping[str, float], wanted: range) -> Samples:
-        n = int(cell["n"])
-        count = block_size(n)
-        block, first = divmod(wanted.start, count)
-        rng, kept = Streams(seed, cell).of_block(block), slice(first, first + len(wanted))
-        columns, rows = self.regressors(rng, count, n, kept)
-        return Samples(columns, rng.random((count, n))[kept], rows)
+        count = block_size(int(cell["n"]))
+        number, first = divmod(wanted.start, count)
+        block = self.block(Streams(seed, cell).of_block(number), (count, int(cell["n"])))
+        return block.select(slice(first, first + len(wanted)))
 
     def pilot(self, cell: Mapping[str, float]) -> Samples:
-        """One large data set, the same for every seed."""
-        rng = Streams(0, {}).of_block(0)
-        columns, rows = self.regressors(rng, 1, PILOT_ROWS, slice(0, 1))
-        return Samples(columns, rng.random((1, PILOT_ROWS)), rows)
+        """One large data set, the same for every seed. Its clusters are for the tests to see."""
+        pilot = replace(self, cluster_design=None)._pilot(cell)
+        if self.cluster_design and pilot.clusters is None:
+            pilot.clusters = np.arange(pilot.shape[1])[None] // _PILOT_CLUSTER_ROWS
+        return pilot
+
+    def _pilot(self, cell: Mapping[str, float]) -> Samples:
+        return self.block(Streams(0, {}).of_block(0), (1, PILOT_ROWS))
+
+    def _group(self, rng: Generator, count: int, n: int) -> Grouping | None:
+        return self.cluster_design.group(rng, count, n) if self.cluster_design else None
+
+    def _uniforms(self, rng: Generator, shape: tuple[int, int], labels: Integers | None) -> Floats:
+        if self.cluster_design and labels is not None:
+            return self.cluster_design.uniforms(rng, labels)
+        return rng.random(shape)
 
 
 @dataclass(frozen=True, eq=False)
-class ResampledRows(_Blockwise):
-    """Rows resampled with replacement: evenly, or by the running total of their weights."""
+class ResampledRows(Population):
+    """Rows resampled with replacement, in proportion to any `frequencies`.
+
+    Rows keep their sampling `weights`. If they come from `clusters`, whole ones are resampled;
+    or, where models have dummies for them, the study `keeps_clusters` and resamples their rows.
+    """
 
     columns: Columns
     size: int
-    cumulative: Floats | None = None
+    frequencies: Floats | None = None
+    weights: Floats | None = None
+    clusters: Integers | None = None
+    keeps_clusters: bool = False
 
     def describe(self) -> str:
         return f"{self.size} rows, resampled"
 
-    def regressors(self, rng: np.random.Generator, count: int, n: int, kept: slice) -> Drawn:
-        if self.cumulative is None:
-            return self.columns, rng.integers(self.size, size=(count, n), dtype=np.intp)[kept]
-        marks = rng.random((count, n))[kept] * self.cumulative[-1]
-        return self.columns, self.cumulative[:-1].searchsorted(marks, side="right")
+    @cached_property
+    def cluster_sizes(self) -> Floats:
+        assert self.clusters is not None
+        return np.bincount(self.clusters, self.frequencies).astype(float)
+
+    def block(self, rng: Generator, shape: tuple[int, int]) -> Samples:
+        grouping = None if self.keeps_clusters else self._group(rng, *shape)
+        if grouping and self.clusters is not None:
+            rows = self._rows_of_clusters(rng, grouping)
+        elif self.frequencies is None:
+            rows = rng.integers(self.size, size=shape, dtype=np.intp)
+        else:
+            ends = self._ends
+            rows = ends[:-1].searchsorted(rng.random(shape) * ends[-1], side="right")
+        labels = grouping.labels if grouping else None
+        if self.keeps_clusters and self.clusters is not None:
+            labels = self.clusters[rows]
+        weights = None
+        if self.weights is not None:
+            weights = self.weights[rows]
+            weights /= weights.mean(axis=1, keepdims=True)
+        return Samples(self.columns, self._uniforms(rng, shape, labels), rows, labels, weights)
+
+    @cached_property
+    def _ends(self) -> Floats:
+        assert self.frequencies is not None
+        return self.frequencies.cumsum()
+
+    @cached_property
+    def _by_cluster(self) -> tuple[Integers, Floats]:
+        """The rows cluster by cluster, and where each ends if it is as long as its frequency."""
+        assert self.clusters is not None
+        order = shuffled_within(self.clusters)
+        lengths = np.ones(self.size) if self.frequencies is None else self.frequencies[order]
+        return order, lengths.cumsum()
+
+    def _rows_of_clusters(self, rng: Generator, grouping: Grouping) -> Integers:
+        """Each new cluster takes a run of rows from a random place in a real one."""
+        (order, ends), sizes = self._by_cluster, self.cluster_sizes
+        starts, sources = sizes.cumsum() - sizes, grouping.kinds
+        if self.cluster_design and not self.cluster_design.are_drawn:
+            marks = by_cluster(rng.random, grouping.labels) * ends[-1]
+            sources = starts.searchsorted(marks, side="right") - 1
+        first = by_cluster(rng.random, grouping.labels) * sizes[sources]
+        marks = starts[sources] + (first + grouping.places) % sizes[sources]
+        return order[ends[:-1].searchsorted(marks, side="right")]
 
 
 @dataclass(frozen=True, eq=False)
-class DescribedRegressors(_Blockwise):
+class DescribedRegressors(Population):
     distribution: JointDistribution
 
     def describe(self) -> list[list[str]]:
@@ -102,16 +187,21 @@ class DescribedRegressors(_Blockwise):
             for name, given in self.distribution.descriptions.items()
         ]
 
-    def regressors(self, rng: np.random.Generator, count: int, n: int, kept: slice) -> Drawn:
-        columns = self.distribution.draw(rng, count * n)
-        return {name: x[kept.start * n : kept.stop * n] for name, x in columns.items()}, None
+    def block(self, rng: Generator, shape: tuple[int, int]) -> Samples:
+        labels = None
+        if design := self.cluster_design:
+            labels = design.group(rng, *shape).labels
+            columns = self.distribution.draw_in_clusters(rng, labels, design.regressor_correlations)
+        else:
+            columns = self.distribution.draw(rng, shape[0] * shape[1])
+        return Samples(columns, self._uniforms(rng, shape, labels), clusters=labels)
 
 
 @dataclass(frozen=True, eq=False)
-class FunctionDrawn:
+class FunctionDrawn(Population):
     """`function(rng, n)` gives the columns of a data set. A truth also takes the grid's values.
 
-    The columns that are `needed` may have no gaps.
+    The columns that are `needed` may have no gaps. Any clusters are runs of consecutive rows.
     """
 
     function: Callable[..., object]
@@ -123,20 +213,22 @@ class FunctionDrawn:
         return "drawn by a function"
 
     def draw(self, seed: int, cell: Mapping[str, float], wanted: range) -> Samples:
-        return self._draw(Streams(seed, cell), cell, wanted)
+        return self._draw(list(map(Streams(seed, cell).of_replication, wanted)), cell)
 
-    def pilot(self, cell: Mapping[str, float]) -> Samples:
+    def _pilot(self, cell: Mapping[str, float]) -> Samples:
         """Several data sets as one, since the function may allow only certain sizes."""
-        parts = self._draw(Streams(0, {}), cell, range(ceil(PILOT_ROWS / cell["n"])))
+        numbers = range(ceil(PILOT_ROWS / cell["n"]))
+        parts = self._draw(list(map(Streams(0, {}).of_replication, numbers)), cell)
         return Samples(parts.columns, parts.uniforms.reshape(1, -1))
 
-    def _draw(self, streams: Streams, cell: Mapping[str, float], wanted: range) -> Samples:
+    def _draw(self, generators: list[Generator], cell: Mapping[str, float]) -> Samples:
         n = int(cell["n"])
         settings = {k: v for k, v in cell.items() if k != "n"} if self.is_truth else {}
-        tables, uniforms = [], np.empty((len(wanted), n))
-        for number, row in zip(wanted, uniforms, strict=True):
-            rng = streams.of_replication(number)
-            rng.random(out=row)
+        grouping = self._group(generators[0], 1, n)  # Stated sizes come in turn, and use no draws.
+        labels = grouping.labels if grouping else None
+        tables, uniforms = [], np.empty((len(generators), n))
+        for rng, row in zip(generators, uniforms, strict=True):
+            row[:] = self._uniforms(rng, (1, n), labels)
             tables.append(_as_columns(self.function(rng, n, **settings), n))
         if any(table.keys() != tables[0].keys() for table in tables):
             raise InputError("The function that draws the data must always give the same columns.")
@@ -146,10 +238,8 @@ class FunctionDrawn:
                 raise InputError(
                     f"The function that draws the data gave NaN or infinity in {name!r}."
                 )
-        return Samples(columns, uniforms)
-
-
-Population: TypeAlias = ResampledRows | DescribedRegressors | FunctionDrawn
+        clusters = None if labels is None else labels.repeat(len(tables), axis=0)
+        return Samples(columns, uniforms, clusters=clusters)
 
 
 def columns_of(table: object) -> Columns:

@@ -14,6 +14,7 @@ from nonnest.errors import InputError, check_choice, check_count, check_share
 from nonnest.study import fingerprint, memory
 from nonnest.study.cells import Params, read_grid, whole
 from nonnest.study.checkpoint import Autosave, Path, reserved, write
+from nonnest.study.dependence import ClusterCorrelation, with_clusters
 from nonnest.study.distributions import Correlation
 from nonnest.study.given import read_models, read_population
 from nonnest.study.matchups import GivenTest, read_tests
@@ -37,13 +38,15 @@ def power(
     params: Params | None = None,
     regressors: object = None,
     correlation: Correlation = None,
+    cluster_size: int | Sequence[int] | None = None,
+    cluster_correlation: ClusterCorrelation = None,
     error_sd: float | Sequence[float] | None = None,
     grid: Mapping[str, Sequence[float]] | None = None,
     fit_truth: bool = True,
     tests: GivenTest | Sequence[GivenTest] | Mapping[str, GivenTest] | None = None,
     alpha: float = 0.05,
     alternative: str = "two-sided",
-    correction: str = "bic",
+    correction: str = "none",
     matched: bool = False,
     outcome: int | str | None = None,
     target_se: float | None = None,
@@ -75,6 +78,11 @@ def power(
         By default the truth's own rows are resampled. Otherwise a dict of distributions, such as
         {"x": "normal(0, 1)"}, with their correlation; a frame to resample; or a function
         `(rng, n)` that returns columns.
+    cluster_size, cluster_correlation
+        The rows in a cluster (one number, or a list that is taken in turn), and how alike they are:
+        one correlation for the errors and every described regressor, or a dict such as
+        {"error": 0.2, "x": 1}. By default both are those of the fits' clusters, if they have any.
+        `cluster_size=1` makes rows independent.
     fit_truth
         If False, the first rival takes the truth's place in every pair, as when measuring size.
     tests
@@ -85,7 +93,8 @@ def power(
     target_se
         Run each cell until the Monte Carlo error of its every power is at most this.
     search
-        Try further starts in each doubtful fit, as `fit()` does.
+        Treat each doubtful fit as `fit` and `compare` would: try further starts, and judge a fit
+        without an interior maximum where `compare` can. It is slower.
     seed
         It fixes the results, however the work is divided. None draws one, or takes the
         checkpoint's.
@@ -97,6 +106,27 @@ def power(
         A study of this design, such as an interrupted one or merged shards, whose work is kept.
     shard
         `(i, k)` runs the i-th of k parts, counting from 1, for `Study.merge`.
+
+    Returns
+    -------
+    Study
+        It prints as a table, and has `to_frame`, `sample_size` and `plot`.
+
+    Examples
+    --------
+    >>> from nonnest import Outline, power
+    >>> study = power(
+    ...     Outline("probit", "x"),
+    ...     Outline("probit", "z"),
+    ...     n=[20, 400],
+    ...     replications=100,
+    ...     params=[0, 0.7],
+    ...     regressors={"x": "normal(0, 1)", "z": "normal(0, 1)"},
+    ...     tests="verdict",
+    ...     seed=1,
+    ... )
+    >>> list(study.to_frame().power > 0.8)
+    [False, True]
     """
     for name, flag in {"fit_truth": fit_truth, "search": search, "matched": matched}.items():
         check_choice(name, flag, (True, False))
@@ -115,9 +145,11 @@ def power(
     cells, given = read_grid(n, error_sd, grid), read_models(truth, rivals)
     largest = max(int(cell["n"]) for cell in cells)
     memory.check_rows(largest)
+    population = read_population(given, regressors, correlation)
+    least = min(int(cell["n"]) for cell in cells)
     plan = make_plan(
         given,
-        read_population(given, regressors, correlation),
+        with_clusters(population, given, cluster_size, cluster_correlation, least),
         cells,
         params=params,
         fit_truth=fit_truth,

@@ -11,7 +11,7 @@ from nonnest._typing import Floats
 _NORMAL = NormalDist()
 
 
-def share(count: int, total: int) -> float:
+def share(count: float, total: int) -> float:
     return count / total if total else np.nan
 
 

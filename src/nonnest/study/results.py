@@ -38,9 +38,23 @@ _TAKEN = {
 class Study(Reportable):
     """What `power` and `replicate` return.
 
-    The statistics of every replication are kept. So the methods that take a `rule` accept
-    `alpha`, `alternative`, `correction` and `matched` afresh, without another run. `level` is
-    that of the Monte Carlo intervals. `where` picks cells, as in `n=100, error_sd=2`.
+    The statistics of every replication are kept, so that another level, side or correction needs
+    no other run. A cell is one combination of the sample size and the other settings.
+
+    Parameters
+    ----------
+    header, store, plan
+        The design, the finished replications, and what can draw their data again. `power`, `load`
+        and `merge` supply them.
+
+    Examples
+    --------
+    >>> import nonnest
+    >>> study = nonnest.replicate(20, seed=1)
+    >>> study.cells[0], study.n_finished
+    ({'n': 50, 'error_sd': 0.5}, 300)
+    >>> bool(study.to_frame(alpha=0.01).power.sum() < study.to_frame().power.sum())
+    True
     """
 
     def __init__(
@@ -50,12 +64,26 @@ class Study(Reportable):
 
     @classmethod
     def load(cls, path: checkpoint.Path, salvage: bool = False) -> Study:
-        """Open a checkpoint. `salvage` keeps what is intact of a damaged one."""
+        """Open a checkpoint.
+
+        Parameters
+        ----------
+        path
+            The file.
+        salvage
+            Keep what is intact of a damaged file, and do not refuse it.
+        """
         return cls(*checkpoint.read(path, salvage))
 
     @classmethod
     def merge(cls, *parts: Part | Sequence[Part]) -> Study:
-        """Join shards: studies or checkpoint files, one by one or in a list. They may overlap."""
+        """Join shards, which may overlap.
+
+        Parameters
+        ----------
+        *parts
+            Studies or checkpoint files, one by one or in a list.
+        """
         listed = chain(
             *([part] if isinstance(part, Study | str | PathLike) else part for part in parts)
         )
@@ -76,7 +104,13 @@ class Study(Reportable):
         return merged
 
     def save(self, path: checkpoint.Path) -> None:
-        """Write a checkpoint, which `load` opens and `power` can resume."""
+        """Write a checkpoint, which `load` opens and `power` can resume.
+
+        Parameters
+        ----------
+        path
+            The file, which is replaced whole or not at all.
+        """
         with checkpoint.reserved(path), exit_on_sigterm():
             checkpoint.write(path, self.header, self.store)
 
@@ -143,6 +177,13 @@ class Study(Reportable):
 
         `power`, `wrong` and `neither` are shares of the usable replications, and `failed` and
         the `_all` columns shares of all. Each has an interval; `mc_se` is that of `power`.
+
+        Parameters
+        ----------
+        level
+            That of the Monte Carlo intervals.
+        **rule
+            Another `alpha`, `alternative`, `correction` or `matched`.
         """
         return _frame(self.rows(level, **rule))
 
@@ -159,7 +200,15 @@ class Study(Reportable):
         return _frame(self._by_cell(lambda i: tallies.effort_rows(self.records(i), self.design)))
 
     def estimates(self, level: float = 0.95) -> pd.DataFrame:
-        """The bias, RMSE and Wald intervals' coverage of the truth's converged fits."""
+        """The bias, RMSE and Wald intervals' coverage of the truth's converged fits.
+
+        Coverage is NaN with clusters or sampling weights, whose intervals a study does not form.
+
+        Parameters
+        ----------
+        level
+            That of the Wald intervals.
+        """
         if "params" not in (self.store.dtype.names or ()):
             raise InputError("The truth was not fitted in this study, so it has no estimates.")
         names, truths = self.design["truth"]["param_names"], self.header["true_params"]
@@ -173,8 +222,18 @@ class Study(Reportable):
     ) -> pd.DataFrame:
         """The n that reaches `power`, between `n_low` and `n_high`, interpolated on the grid.
 
-        `among="all"` counts a failed fit as a miss. Where the grid does not bracket the target,
-        `n` is NaN and `note` says on which side it lies.
+        Where the grid does not bracket the target, `n` is NaN and `note` says where it lies.
+
+        Parameters
+        ----------
+        power
+            The target.
+        among
+            "usable" replications, or "all", which counts a failed fit as a miss.
+        level
+            That of the Monte Carlo intervals.
+        **rule
+            Another `alpha`, `alternative`, `correction` or `matched`.
         """
         target = check_share("power", power)
         check_choice("among", among, ("usable", "all"))
@@ -189,13 +248,27 @@ class Study(Reportable):
         )
 
     def statistics(self, **rule: object) -> pd.DataFrame:
-        """A row for each usable replication, rival and test: its statistic and its choice."""
+        """A row for each usable replication, rival and test: its statistic and its choice.
+
+        Parameters
+        ----------
+        **rule
+            Another `alpha`, `alternative`, `correction` or `matched`.
+        """
         import pandas as pd
 
         return pd.concat(map(pd.DataFrame, self._statistics(self.rule(**rule))), ignore_index=True)
 
     def data(self, replication: int, **where: float) -> pd.DataFrame:
-        """The data of one replication, numbered from 0: the regressors, and the outcome as `y`."""
+        """The data of one replication: the regressors, and the outcome as `y`.
+
+        Parameters
+        ----------
+        replication
+            Its number, from 0.
+        **where
+            Its cell, as in `n=100, error_sd=2`, if there are several.
+        """
         if self.plan is None:
             raise InputError(
                 "A checkpoint holds results and no data. Repeat the call of power() with "
@@ -219,10 +292,17 @@ class Study(Reportable):
         return [index for index, cell in enumerate(cells) if where.items() <= cell.items()]
 
     def plot(self, ax: Axes | None = None, *, x: str | None = None, **options: Any) -> Axes:
-        """Power and wrong choices against `x` (by default n), with their bands.
+        """Power and wrong choices, with their bands. It returns the first panel's axes.
 
-        There is a panel for each rival and each other setting, unless `ax` is given. The options
-        are `rival`, `test`, `level`, a `rule` and `where`. It returns the first panel's axes.
+        Parameters
+        ----------
+        ax
+            Axes for all the curves. By default each rival and each other setting has a panel.
+        x
+            The setting on the horizontal axis: by default, n.
+        **options
+            `rival`, `test` or a setting such as `error_sd=1`, to pick some curves; and those of
+            `to_frame`.
         """
         rule = {name: options.pop(name) for name in Rule._fields if name in options}
         rows = self.rows(options.pop("level", 0.95), **rule)
@@ -238,7 +318,13 @@ class Study(Reportable):
         return plot_curves(rows, x, [name for name in varying if name != x], ax)
 
     def summary(self, **rule: object) -> Document:
-        """The main figures, as a table with notes."""
+        """The main figures, as a table with notes.
+
+        Parameters
+        ----------
+        **rule
+            Another `alpha`, `alternative`, `correction` or `matched`.
+        """
         return summarise_study(self._findings(rule))
 
     def _findings(self, rule: Mapping[str, object]) -> Findings:

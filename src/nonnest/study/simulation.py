@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -43,12 +43,14 @@ class DataProcess:
 
     `outcomes` are None if y is a measurement. `responses` give, for each column that the user's
     formulas read outcomes from, its value at each outcome; None stands for y itself.
+    The column of any clusters must not replace one of `regressors`.
     """
 
     population: Population
     truth: ModelFitter | None
     outcomes: Outcomes | None
     responses: Columns
+    regressors: frozenset[str]
 
     def draw(self, seed: int, cell: Cell, wanted: range) -> Samples:
         """Replications that lie within one block."""
@@ -69,6 +71,10 @@ class DataProcess:
         columns: Columns = {name: column[rows] for name, column in samples.columns.items()}
         spelt = {name: y if x is None else x[y] for name, x in self.responses.items()}
         name = "outcome" if self.truth and OUTCOME in columns else OUTCOME
+        if samples.weights is not None:
+            columns[_unused("weight", columns)] = samples.weights[sample]
+        if samples.clusters is not None and (design := self.population.cluster_design):
+            columns[_unused(design.column, self.regressors)] = samples.clusters[sample]
         return pd.DataFrame({name: y} | columns | spelt)
 
     def _completed(self, samples: Samples, cell: Cell) -> Samples:
@@ -108,7 +114,7 @@ class Simulation:
         return (
             self.process.population.is_blockwise
             and all(fitter.is_compiled for fitter in self.fitters)
-            and not any(matchup.own_tests for matchup in self.matchups)
+            and all(each.is_batched and not each.own_tests for each in self.matchups)
         )
 
     @property
@@ -143,15 +149,27 @@ class Simulation:
             "iterations": np.array([each.iterations for each in results], np.int32).T,
         }
         if self.fits_truth:
-            kept |= {"params": results[0].params, "bse": results[0].bse}
+            # The batch's standard errors are those of independent, unweighted rows.
+            is_plain = samples.clusters is None and samples.weights is None
+            kept |= {
+                "params": results[0].params,
+                "bse": results[0].bse * (1 if is_plain else np.nan),
+            }
         with _timed(seconds, "test"):
             for number, (matchup, rival) in enumerate(zip(self.matchups, fits[1:], strict=True)):
-                kept |= {f"{number}.{k}": v for k, v in matchup.reduce(fits[0], rival).items()}
+                kept |= {
+                    f"{number}.{k}": v
+                    for k, v in matchup.reduce(fits[0], rival, samples.sampling).items()
+                }
         return kept
 
     @property
     def fits_truth(self) -> bool:
         return self.process.truth is self.fitters[0]
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name
 
 
 def pack(chunks: list[dict[str, np.ndarray]]) -> np.ndarray:

@@ -8,12 +8,20 @@ from math import isnan
 from typing import NamedTuple
 
 from nonnest.comparison.record import Rule
+from nonnest.comparison.registry import TESTS
+from nonnest.comparison.results import CORRECTION_NAMES
 from nonnest.report.curves import setting
 from nonnest.report.document import Document, Table
 from nonnest.study.checkpoint import Json
 from nonnest.study.tallies import Row
 
-_CORRECTIONS = {"bic": "the Schwarz correction", "aic": "the Akaike correction", "none": "none"}
+_CAUSES = {
+    "separation": "by separation",
+    "boundary": "on a boundary",
+    "not_identified": "not identified",
+    "not_converged": "not converged",
+    "error": "with an exception",
+}
 _SHARES = ("power", "mc_se", "wrong", "neither", "failed")
 
 
@@ -29,19 +37,23 @@ class Findings(NamedTuple):
 
 
 def summarise_study(study: Findings) -> Document:
-    design, rule, axes = study.header["design"], study.rule, study.axes
-    first = design["models"][0]["name"]
-    sides = "two-sided" if rule.alternative == "two-sided" else f"one-sided ({rule.alternative})"
+    design, rule = study.header["design"], study.rule
+    first, truth = design["models"][0]["name"], design["truth"]["name"]
+    toward = {"two-sided": "two-sided", "greater": f"one-sided, toward {first}"}
+    sides = toward.get(rule.alternative, "one-sided, toward the rival")
+    correction = ""
+    if any(TESTS[name].takes_correction for name in _test_names(design)):
+        correction = f" Correction for parameters: {CORRECTION_NAMES[rule.correction]}."
     return Document(
-        f"Power study: {first} against its rivals, with {design['truth']['name']} true",
-        *_progress(study),
-        _table(study.rows, ["rival", *axes, "test"], _SHARES),
-        f"power is the share of usable replications in which the test chose {first}, wrong that "
-        "in which it chose the rival, and mc_se the Monte Carlo error of power. failed is the "
-        "share of all replications in which either fit failed.",
-        f"Tests are {sides}, at the level {rule.alpha:g}. The correction of Vuong's and Clarke's "
-        f"tests: {_CORRECTIONS[rule.correction]}.",
-        *_collapses(study),
+        f"Power study: how often tests choose {first} over each rival",
+        f"Outcomes are simulated from {truth}. {_progress(study)}",
+        _table(study.rows, ["rival", *study.axes, "test"], _SHARES),
+        "Of the replications that could be tested, power is the share in which the test chose "
+        f"{first}, and wrong the share in which it chose the rival. mc_se is the Monte Carlo error "
+        "of power, and failed the share of all replications in which a fit failed.",
+        f"Tests are {sides}, at the level {rule.alpha:g}.{correction}",
+        *(note for pair in design["pairs"] if (note := _matchup(first, pair))),
+        _assumptions(design.get("sampling")),
         *_failures(study),
     )
 
@@ -63,7 +75,7 @@ def summarise_replication(study: Findings) -> Document:
         )
     return Document(
         "Clarke and Signorino's Monte Carlo study",
-        *_progress(study),
+        _progress(study),
         *blocks,
         f"power is the share of usable replications in which a one-sided test at "
         f"{level:g} chose the strategic model, wrong that in which its "
@@ -82,23 +94,55 @@ def _table(rows: list[Row], labels: list[str], shares: Sequence[str]) -> Table:
     return Table([*labels, *shares], cells)
 
 
-def _progress(study: Findings) -> Iterator[str]:
-    goals = study.header["replications"]
+def _test_names(design: Json) -> set[str]:
+    return {name for pair in design["pairs"] for name in pair["tests"].values()} & TESTS.keys()
+
+
+def _progress(study: Findings) -> str:
+    goals, shard = study.header["replications"], study.header["shard"]
     count = f"{min(goals):,}" + (f" to {max(goals):,}" if max(goals) > min(goals) else "")
-    yield f"{count} replications a cell, from the seed {study.header['design']['seed']}."
+    text = f"Each setting has {count} replications, from the seed {study.header['design']['seed']}."
     if study.n_finished < sum(goals):
-        shard = study.header["shard"]
-        yield (
-            f"Incomplete: {study.n_finished:,} of {sum(goals):,} replications are here"
-            + (f" (shard {shard[0]} of {shard[1]})." if shard else ".")
-        )
+        part = f" (shard {shard[0]} of {shard[1]})" if shard else ""
+        text += f" Incomplete: {study.n_finished:,} of {sum(goals):,} replications are here{part}."
+    return text
 
 
-def _collapses(study: Findings) -> Iterator[str]:
-    for pair in study.header["design"]["pairs"]:
-        if pair["collapsed_to"]:
-            classes = " against ".join(f'"{name}"' for name in reversed(pair["collapsed_to"]))
-            yield f"With {pair['rival']}, the outcome compared is {classes}."
+def _matchup(first: str, pair: Json) -> str:
+    """What a reader must know of one rival's rows."""
+    notes = []
+    if pair["collapsed_to"]:
+        classes = " against ".join(f'"{name}"' for name in reversed(pair["collapsed_to"]))
+        notes.append(f"the outcome compared is {classes}")
+    if pair["relation"] == "a in b":
+        notes.append(f"{first} is a special case of it, which a test can reject but never choose")
+    if pair["relation"] == "identical":
+        notes.append(f"it is the same model as {first}, so no test can choose either")
+    if pair.get("verdict") in pair["tests"].values():
+        notes.append(f"compare rests its verdict on {TESTS[pair['verdict']].title}")
+    return f"For {pair['rival']}: {'; '.join(notes)}." if notes else ""
+
+
+def _assumptions(sampling: Json | None) -> str:
+    """Format 1 says nothing of sampling, and its rows were independent."""
+    weights = " They keep their sampling weights." if sampling and sampling["has_weights"] else ""
+    if not (clusters := sampling and sampling["clusters"]):
+        return f"Rows are drawn independently of each other.{weights}"
+    least, mean, most = clusters["sizes"]
+    sizes = f"{least:,} rows" if least == most else f"{least:,} to {most:,} rows (mean {mean:g})"
+    text = f"Rows come in clusters of {sizes}"
+    if clusters["are_fixed"]:
+        text = f"Rows are resampled within the clusters of {clusters['source']}, which are fixed"
+    elif clusters["source"]:
+        text += f", each with the regressors of a real cluster of {clusters['source']}"
+    text += f", and the tests allow for that.{weights}"
+    shares = {} if clusters["error"] is None else {"the errors": clusters["error"]}
+    if shares := shares | clusters["regressors"]:
+        listed = ", ".join(f"{share:g} for {name}" for name, share in shares.items())
+        text += f" The correlation within a cluster is taken to be {listed}."
+    if clusters["error"] is not None and not (clusters["source"] or clusters["regressors"]):
+        text += " The regressors are drawn without regard to the clusters."
+    return text
 
 
 def _failures(study: Findings) -> Iterator[str]:
@@ -108,5 +152,8 @@ def _failures(study: Findings) -> Iterator[str]:
         counts.setdefault(row["model"], Counter()).update(causes)
     for model, causes_seen in counts.items():
         if causes_seen:
-            listed = ", ".join(f"{cause} {count:,}" for cause, count in causes_seen.most_common())
-            yield f"Failed fits of {model}, among {study.n_finished:,}: {listed}."
+            listed = ", ".join(
+                f"{count:,} {_CAUSES.get(cause, cause)}"
+                for cause, count in causes_seen.most_common()
+            )
+            yield f"Of {study.n_finished:,} fits of {model}, these failed: {listed}."

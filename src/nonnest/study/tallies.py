@@ -20,7 +20,7 @@ _RECORDS_AT_ONCE = 2**14
 
 
 def numbers_of(records: np.ndarray, pair: int) -> dict[str, np.ndarray]:
-    """What was kept of a pair, in the replications in which both its fits can be used."""
+    """What was kept of a pair, in the replications in which its fits could be compared."""
     prefix = f"{pair}."
     kept = usable(records, pair)
     names = [name for name in records.dtype.names or () if name.startswith(prefix)]
@@ -28,8 +28,7 @@ def numbers_of(records: np.ndarray, pair: int) -> dict[str, np.ndarray]:
 
 
 def usable(records: np.ndarray, pair: int) -> np.ndarray:
-    is_fitted = (records["status"][:, 0] == 0) & (records["status"][:, pair + 1] == 0)
-    return is_fitted & np.isfinite(records[f"{pair}.lr"])
+    return np.isfinite(records[f"{pair}.lr"])
 
 
 def choice_rows(
@@ -79,7 +78,7 @@ def estimate_rows(
     estimates, errors = records["params"][kept].T, records["bse"][kept].T
     for name, true, estimate, bse in zip(names, truth, estimates, errors, strict=True):
         miss = estimate - true
-        covered = int((np.abs(miss) <= z * bse).sum())
+        covered = np.nan if np.isnan(bse).all() else int((np.abs(miss) <= z * bse).sum())
         yield {
             "parameter": name,
             "true": true,
