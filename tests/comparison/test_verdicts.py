@@ -234,6 +234,17 @@ def test_a_second_decay_and_a_peak_of_any_width_are_undetermined():
     assert "position, width" in str(result)
 
 
+def test_a_peak_fitted_to_noise_is_undetermined_wherever_its_search_ends():
+    def any_peak(x, floor, height, position, width):
+        return floor + height * np.exp(-(((x - position) / width) ** 2))
+
+    for y in np.random.default_rng(0).normal(size=(6, 100)):
+        peak = Curve(any_peak, X, y, [0, 1, X[y.argmax()], 0.2]).fit()
+        assert (
+            "limits for position, width" in verdict(Linear(y, np.ones(100)).fit(), peak)["verdict"]
+        )
+
+
 def test_the_same_categories_under_other_numbers_are_one_outcome():
     peace = Probit.from_formula("peace ~ x2", DATA.assign(peace=1 - DATA.war)).fit()
     assert verdict(probit("x1"), peace)["pvalue"] == pytest.approx(
