@@ -113,7 +113,7 @@ def _noise(
     sizes = _local_sizes((model.y - model.own_mean(match.params)) / model.sigma, model.x)
     standardised = errors / _local_sizes(errors, model.x)
     pool = np.concatenate([standardised, -standardised])
-    chances = np.tile(weights, 2) / (2 * weights.sum())
+    chances = None if model.weights is None else np.tile(weights, 2) / (2 * weights.sum())
     return generator.choice(pool, shape, p=chances) * factors * sizes
 
 
