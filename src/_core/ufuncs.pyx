@@ -82,17 +82,89 @@ cdef object ufunc(int slot, Special kernel, int n_inputs, int n_outputs, char* n
     return made
 
 
-ndtr = ufunc(0, kernels.ndtr, 1, 1, "ndtr", "Phi(x), the standard normal distribution function.")
-log_ndtr = ufunc(1, kernels.log_ndtr, 1, 1, "log_ndtr", "log Phi(x), accurate in both tails.")
-bvn_cdf = ufunc(
-    2, kernels.bvn_cdf, 3, 1, "bvn_cdf",
-    "Pr(X <= h, Y <= k) for standard normals with correlation rho; NaN where |rho| > 1.",
-)
-log_bvn_cdf = ufunc(
-    3, kernels.log_bvn_cdf, 3, 1, "log_bvn_cdf",
-    "The logarithm of bvn_cdf(h, k, rho), accurate long after that has underflowed.",
-)
+ndtr = ufunc(0, kernels.ndtr, 1, 1, "ndtr", b"""The standard normal distribution function.
+
+Parameters
+----------
+x
+    Any numbers.
+
+Returns
+-------
+Phi(x), to full relative accuracy in the lower tail.
+
+Examples
+--------
+>>> from nonnest.special import ndtr
+>>> ndtr([0, 1.96]).round(3)
+array([0.5  , 0.975])
+""")
+log_ndtr = ufunc(1, kernels.log_ndtr, 1, 1, "log_ndtr", b"""The logarithm of ndtr.
+
+Parameters
+----------
+x
+    Any numbers.
+
+Returns
+-------
+log Phi(x), accurate in both tails.
+
+Examples
+--------
+>>> from nonnest.special import log_ndtr
+>>> print(log_ndtr(-40).round(2))
+-804.61
+""")
+bvn_cdf = ufunc(2, kernels.bvn_cdf, 3, 1, "bvn_cdf", b"""The bivariate normal distribution function.
+
+Parameters
+----------
+x1, x2, x3
+    The limits h and k, and the correlation rho.
+
+Returns
+-------
+Pr(X <= h, Y <= k) for two standard normals; NaN where |rho| > 1.
+
+Examples
+--------
+>>> from nonnest.special import bvn_cdf
+>>> print(bvn_cdf(0, 0, 0.5).round(4))
+0.3333
+""")
+log_bvn_cdf = ufunc(3, kernels.log_bvn_cdf, 3, 1, "log_bvn_cdf", b"""The logarithm of bvn_cdf.
+
+Parameters
+----------
+x1, x2, x3
+    The limits h and k, and the correlation rho.
+
+Returns
+-------
+The log-probability, accurate long after the probability has underflowed.
+
+Examples
+--------
+>>> from nonnest.special import log_bvn_cdf
+>>> print(log_bvn_cdf(-40, -40, 0).round(1))
+-1609.2
+""")
 log_bvn_cdf_gradient = ufunc(
-    4, kernels.log_bvn_cdf_gradient, 3, 3, "log_bvn_cdf_gradient",
-    "The derivatives of log_bvn_cdf(h, k, rho) in h, k and rho.",
-)
+    4, kernels.log_bvn_cdf_gradient, 3, 3, "log_bvn_cdf_gradient", b"""The slopes of log_bvn_cdf.
+
+Parameters
+----------
+x1, x2, x3
+    The limits h and k, and the correlation rho.
+
+Returns
+-------
+Three arrays: the derivatives in h, in k and in rho.
+
+Examples
+--------
+>>> from nonnest.special import log_bvn_cdf_gradient
+>>> print(*(slope.round(3) for slope in log_bvn_cdf_gradient(0, 0, 0)))
+0.798 0.798 0.637
+""")

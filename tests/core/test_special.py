@@ -1,3 +1,4 @@
+import doctest
 import pickle
 from pathlib import Path
 
@@ -155,3 +156,9 @@ def test_they_broadcast_as_ufuncs():
     assert all(isinstance(getattr(special, name), np.ufunc) for name in special.__all__)
     grid = special.bvn_cdf(np.zeros((3, 1)), 0, [-0.5, 0.5])
     assert_allclose(grid, [[1 / 6, 1 / 3]] * 3)
+
+
+@pytest.mark.parametrize("name", special.__all__)
+def test_the_example_in_each_help_text_runs(name):
+    example = doctest.DocTestParser().get_doctest(getattr(special, name).__doc__, {}, name, "", 0)
+    assert tuple(doctest.DocTestRunner().run(example)) == (0, 2)
