@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 
 from nonnest.data import plain
 from nonnest.data.arrays import Named
-from nonnest.data.formula import split
-from nonnest.data.left_sides import Numbers
+from nonnest.data.formula import split, split_at
+from nonnest.data.left_sides import Levels
 from nonnest.errors import InputError, check_choice, option, suggestion
 from nonnest.inference.fit import Fit
 from nonnest.kinds import KINDS
 from nonnest.models.base import Model, Reading
+from nonnest.models.density import DensityModel
 
 _PLACEHOLDER = "_outcome"
 
@@ -126,8 +127,14 @@ class Outline:
         """Bind it to a data frame and fit it. The options are those of the model's `fit`."""
         return self.bind(data, weights, weight_type).fit(**self.fit_options, **options)
 
-    def build(self, columns: Mapping[str, ArrayLike]) -> Model:
-        """The model of these regressors, with outcomes that only hold a place."""
+    def build(
+        self, columns: Mapping[str, ArrayLike], n_outcomes: int | None = None, n_params: int = 0
+    ) -> Model:
+        """The model of these regressors, with outcomes that only hold a place.
+
+        If its kind and options leave the number of outcomes open, it has `n_outcomes` of them, or
+        else as many as give it `n_params` parameters.
+        """
         if self.response or self.order:
             raise InputError(
                 f"A study simulates the outcomes, so {self!r} can have no left side or order. "
@@ -139,17 +146,28 @@ class Outline:
             raise InputError(
                 f"{self!r} has no columns to use. Describe them with {option('regressors')}."
             )
+        if "n_outcomes" not in self.kind.options or self.options.get("n_outcomes") is not None:
+            return self._build(columns, self.options)
+        if len(self.parts) > 1:
+            n_outcomes = len(self.parts) + 1
+        elif n_outcomes is None:
+            two, three = (len(self.build(columns, count).param_names) for count in (2, 3))
+            n_outcomes = 2 + max(n_params - two, 0) // (three - two)
+        return self._build(columns, self.options | {"n_outcomes": n_outcomes})
+
+    def _build(self, columns: Mapping[str, ArrayLike], options: dict[str, Any]) -> Model:
         n_rows, reading = np.size(next(iter(columns.values()))), self._reading()
-        y = np.zeros(n_rows, np.intp)
+        y = self.kind.placeholder(reading, n_rows, **options)
         names = [plain.plain_names(part, columns) for part in self.all_parts]
         if None in names or self._named_columns:
-            data = {**columns, _PLACEHOLDER: y}
-            left = Numbers() if isinstance(reading.outcomes, Numbers) else reading.outcomes
-            reading = reading._replace(outcomes=left, order=None)
-            return self.kind.from_reading(reading, data, None, **self.options)
+            left = split_at(split(reading.formula)[0], "+")
+            data = {**columns, **dict(zip(left, np.atleast_2d(y.T), strict=True))}
+            return self.kind.from_reading(reading._replace(order=None), data, None, **options)
+        if reading.outcomes is Levels.ORDERED:
+            names[0] = tuple(name for name in names[0] or () if name != plain.INTERCEPT)
         # Plain columns need neither pandas nor formulaic, which take most of a second to load.
         parts = [Named(plain.stack(n, columns, n_rows), n) if n else None for n in names]
-        return self.kind.from_parts(y, parts, **self.options)
+        return self.kind.from_parts(y, parts, **options)
 
     @property
     def _named_columns(self) -> list[str]:
@@ -157,5 +175,9 @@ class Outline:
         return [given for name in names if isinstance(given := self.options.get(name), str)]
 
     def _reading(self) -> Reading:
-        left, right = self.response or _PLACEHOLDER, " | ".join(self.parts)
+        # A choice's outcome fits in one column. Several measurements need one each.
+        roles = split_at(split(self.kind.formula_shape)[0], "+")
+        count = len(roles) if issubclass(self.kind, DensityModel) else 1
+        left = self.response or " + ".join(_PLACEHOLDER + "_" * k for k in range(count))
+        right = " | ".join(self.parts)
         return self.kind.reading(f"{left} ~ {right}" if right else left, self.order, **self.options)

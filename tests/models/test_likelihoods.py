@@ -10,16 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import baseline
 import designs
 import nonnest
+from designs import differences
 from nonnest import InputError
 
 every_kind = pytest.mark.parametrize("kind", designs.KINDS)
-
-
-def differences(function, params, step=1e-5):
-    shifts = step * np.eye(len(params))
-    near = np.array([function(params + s) - function(params - s) for s in shifts])
-    far = np.array([function(params + 2 * s) - function(params - 2 * s) for s in shifts])
-    return (8 * near - far) / (12 * step)
 
 
 @every_kind

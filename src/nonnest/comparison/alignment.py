@@ -183,13 +183,31 @@ def _match_outcomes(
         return asked
     y_a, y_b = (y if c is None else np.take(c, y) for y, c in zip((a.y, b.y), asked, strict=True))
     y_b = in_order(y_b, order)
-    if _equal(y_a, y_b):
+    if _equal(y_a, y_b) or _have_same_amounts(a, y_a, b, y_b, order):
         return asked
+    if y_a.shape != y_b.shape:
+        return None
     if any(asked):
         return asked if _equal(y_a, 1 - y_b) else None
     if merged := _merging(a, y_a, y_b):
         return merged, None
     return (None, merged) if (merged := _merging(b, y_b, y_a)) else None
+
+
+def _have_same_amounts(
+    a: Candidate, y_a: np.ndarray, b: Candidate, y_b: np.ndarray, order: Integers | None
+) -> bool:
+    """Whether the fits differ only in how they mark the rows without an amount, as by a limit."""
+    if not isinstance(a.is_discrete, np.ndarray) or not isinstance(b.is_discrete, np.ndarray):
+        return False
+    marked = a.is_discrete
+    if marked.all() or y_a.shape != y_b.shape or y_a.ndim > 1:
+        return False
+    return (
+        np.array_equal(marked, in_order(b.is_discrete, order))
+        and all(len(np.unique(y[marked])) == 1 for y in (y_a, y_b))
+        and _equal(y_a[~marked], y_b[~marked])
+    )
 
 
 def _merging(fine: Candidate, codes: Integers, coarse: np.ndarray) -> Classes | None:

@@ -33,7 +33,7 @@ def model_candidate(model: Model, penalty: str | None = None, fit: Fit | None = 
         len(model.param_names) + (regression and not model.has_fixed_scale),
         differentiate=lambda: _derivatives(fit or model.fit_from(None, penalty)),
         describe=lambda: model.structure(fit),
-        y=model.y,
+        y=model.compared_y,
         is_discrete=getattr(model, "discrete_rows", model.outcomes is not None),
         weights=model.weights,
         weight_type=model.weight_type,

@@ -28,9 +28,17 @@ MAX_FIRTH_PARAMS = 300
 
 
 def make_penalty(
-    name: str, specification: Specification, outcome_sets: Sequence[int], intercepts: Booleans
+    name: str,
+    specification: Specification,
+    outcome_sets: Sequence[int],
+    intercepts: Booleans,
+    measured: Sequence[int] = (),
 ) -> Penalty:
-    """The penalty called `name`, for a model whose outcomes are these sets of leaves."""
+    """The penalty called `name`, for a model whose outcomes are these sets of leaves.
+
+    The `measured` equations are in the units of the first response. Their slopes are judged against
+    its standard deviation, and their intercepts, which follow its origin, go free.
+    """
     check_choice("penalty", name, PENALTIES)
     if name == "firth":
         sets = tuple(map(int, outcome_sets))
@@ -50,9 +58,11 @@ def make_penalty(
             )
         return Firth(sets)
     penalised = np.array([transform is IDENTITY for transform in specification.transforms])
+    has_unit = np.repeat(np.isin(range(len(specification.widths)), measured), specification.widths)
+    penalised &= ~(has_unit & intercepts)
     if name == "logf":
-        return LogF(penalised)
-    return Cauchy(penalised, np.where(intercepts, 10.0, 2.5)[penalised])
+        return LogF(penalised, has_unit[penalised])
+    return Cauchy(penalised, has_unit[penalised], np.where(intercepts, 10.0, 2.5)[penalised])
 
 
 class _Prior:
@@ -68,14 +78,18 @@ class _CoefficientPrior(_Prior):
     """Independent priors on the `penalised` parameters, which are linear in theta."""
 
     penalised: Booleans
+    has_unit: Booleans  # For each of them, whether it is in the units of the first response.
 
     def log_density(self, c: Floats) -> tuple[Floats, Floats, Floats]:
         """The log density of each scaled coefficient, with its two derivatives."""
         raise NotImplementedError
 
     def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Derivatives:
-        to_scaled = _PRIOR_SCALE * likelihood.coefficient_jacobian()[self.penalised]
-        scaled = _PRIOR_SCALE * likelihood.coefficients(theta)[self.penalised]
+        factors = np.full(len(self.has_unit), _PRIOR_SCALE)
+        if self.has_unit.any():
+            factors[self.has_unit] /= _spread_of_response(likelihood)
+        to_scaled = factors[:, None] * likelihood.coefficient_jacobian()[self.penalised]
+        scaled = factors * likelihood.coefficients(theta)[self.penalised]
         values, slopes, curvatures = self.log_density(scaled)
         gradient, hessian = zero_derivatives(len(theta), order)
         if order > 0:
@@ -83,6 +97,13 @@ class _CoefficientPrior(_Prior):
         if order > 1:
             hessian += (to_scaled.T * curvatures) @ to_scaled
         return float(values.sum()), gradient, hessian
+
+
+def _spread_of_response(likelihood: Likelihood) -> float:
+    assert likelihood.responses is not None
+    y = likelihood.responses[0]
+    seen = np.isfinite(y)
+    return float(np.cov(y[seen], aweights=likelihood.weights[seen], ddof=0)) ** 0.5 or 1.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
-from numbers import Integral
 from typing import NamedTuple
 
 from nonnest.errors import InputError, suggestion
@@ -65,18 +64,6 @@ class Game:
         if self.labels:
             return f"u{self.players[player]}{self.labels[leaf]}"
         return f"{self.players[player]}({self.tree.leaf_names[leaf]})"
-
-    def leaf_number(self, leaf: object, argument: str) -> int:
-        """The number of a leaf that the user gave by number or by name."""
-        names = self.tree.leaf_names
-        if isinstance(leaf, str) and leaf in names:
-            return names.index(leaf)
-        if isinstance(leaf, Integral) and not isinstance(leaf, bool) and leaf in range(len(names)):
-            return int(leaf)
-        raise InputError(
-            f"{argument} has {leaf!r}, which is not a leaf. Use a number from 0 to "
-            f"{len(names) - 1} or one of {', '.join(map(repr, names))}.{suggestion(leaf, names)}"
-        )
 
     def _decision(self, node: Node, start: int) -> Decision:
         ends = accumulate((len(child.leaf_names) for _, child in node.moves), initial=start)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nonnest._typing import Floats, Integers
+from nonnest._typing import Floats
 from nonnest.data.arrays import Named
-from nonnest.data.formula import split, split_at
+from nonnest.data.formula import split
 from nonnest.errors import InputError, check_choice, option
 from nonnest.estimation.specification import Equation
 from nonnest.families.structure import Signs, Structure, Term, tree_family
@@ -18,12 +18,18 @@ from nonnest.games.game import Game
 from nonnest.games.identification import check_game
 from nonnest.games.induction import Index
 from nonnest.games.named_trees import find_game
-from nonnest.games.observation import observed_codes, observed_outcomes, observed_values
 from nonnest.games.payoffs import fixed_values, in_order, is_absent, lay_out_payoffs
 from nonnest.games.tree import Node, draw_payoffs, draw_probabilities
 from nonnest.inference.fit import Fit
-from nonnest.models.base import Option, Reading
-from nonnest.models.likelihood_model import LikelihoodModel, MaybeArray
+from nonnest.models.base import LINK, Option, Reading
+from nonnest.models.likelihood_model import MaybeArray
+from nonnest.models.observation import (
+    OBSERVATION_OPTIONS,
+    PartlyObserved,
+    observed_order,
+    observed_outcomes,
+    recorded,
+)
 
 if TYPE_CHECKING:
     from nonnest.report.tree import Drawing
@@ -31,7 +37,7 @@ if TYPE_CHECKING:
 _ERRORS = {"agent": "agent errors", "private": "private information"}
 
 
-class Strategic(LikelihoodModel):
+class Strategic(PartlyObserved):
     """A game in which players choose by expected payoff, with error.
 
     Of two moves, a player takes the second with probability F(D / sigma), where D is its expected
@@ -80,14 +86,12 @@ class Strategic(LikelihoodModel):
     formula_shape = "a + r ~ u11 | u13 | u14 | u24"
     options: ClassVar[Mapping[str, Option]] = {
         "tree": Option("the game (default 12)", choices=("12", "122", "123")),
-        "link": Option("the errors' law (default probit)", choices=("probit", "logit")),
+        "link": LINK,
         "errors": Option("their source (default agent)", choices=tuple(_ERRORS)),
         "scale": Option('regressors of log sigma, such as "0 + z"', holds="formula"),
         "fixed": Option("values of the payoffs written as 0", (list, dict)),
-        "outcome": Option("the outcome is 1 at this leaf, and 0 elsewhere", (int, str)),
-        "observed": Option("the leaves that each value of y stands for", ()),
+        **OBSERVATION_OPTIONS,
     }
-    _y_values: list[Hashable] | None = None
 
     def __init__(
         self,
@@ -113,10 +117,8 @@ class Strategic(LikelihoodModel):
         self.game = game = find_game(tree)
         self.errors = errors
         self.title = f"Strategic ({link}, {_ERRORS[errors]})"
-        outcomes = observed_outcomes(game, outcome, observed)
-        if observed is not None:
-            y = observed_codes(y, observed)
-            self._y_values = observed_values(observed)
+        outcomes = observed_outcomes(game.outcomes, outcome, observed)
+        y = self._take_values(y, observed)
         payoffs = in_order("payoffs", payoffs, game.payoff_names, complete=True)
         scales = _scale_list(game, scale)
         values = fixed_values(game, payoffs, fixed)
@@ -132,11 +134,8 @@ class Strategic(LikelihoodModel):
     @classmethod
     def reading(cls, formula: str, order: Sequence[object] | None, **options: Any) -> Reading:
         game, observed = find_game(options.get("tree", "12")), options.get("observed")
-        outcomes = observed_outcomes(game, options.get("outcome"), observed)
-        if observed is not None and len(split_at(split(formula)[0], "+")) == 1:
-            if order is not None:
-                raise InputError("observed already gives each label its meaning. Leave out order.")
-            order = observed_values(observed)
+        outcomes = observed_outcomes(game.outcomes, options.get("outcome"), observed)
+        order = observed_order(formula, order, observed)
         scales = _scale_parts(game, options.get("scale"))
         coding = game.labels if outcomes is game.outcomes else ()
         return Reading(_whole_formula(game, formula), outcomes, order, scales, coding)
@@ -146,8 +145,7 @@ class Strategic(LikelihoodModel):
         n_payoffs = len(find_game(options.get("tree", "12")).payoff_names)
         scales, observed = list(parts[n_payoffs:]), options.get("observed")
         options["scale"] = scales[0] if len(scales) == 1 else scales or None
-        recorded = _as_recorded(y, None if observed is None else observed_values(observed))
-        return cls(recorded, parts[:n_payoffs], **options)
+        return cls(recorded(y, observed), parts[:n_payoffs], **options)
 
     @property
     def has_fixed_scale(self) -> bool:
@@ -193,10 +191,6 @@ class Strategic(LikelihoodModel):
         super().check_identified()
         check_game(self, self.game, self.layout)
 
-    def simulate(self, params: ArrayLike, seed: object = None) -> np.ndarray:
-        """New values of y for the model's rows. `seed` may be a NumPy Generator."""
-        return _as_recorded(super().simulate(params, seed), self._y_values)
-
     def matrices_for(self, new: object) -> list[Floats]:
         """Each equation's regressors for new rows.
 
@@ -240,14 +234,6 @@ class Strategic(LikelihoodModel):
             leaves = np.full(n_rows, 1 << leaf, dtype=np.uint64)
             shares[leaf] = logsumexp(self.log_chance(indices, leaves, 0)[0], b=weights)
         return shares - logsumexp(shares)
-
-
-def _as_recorded(codes: Integers, values: list[Hashable] | None) -> np.ndarray:
-    """The values of y that codes stand for. NumPy would turn a mix of types into text."""
-    if values is None:
-        return codes
-    alike = len(set(map(type, values))) == 1 and np.isscalar(values[0])
-    return (np.array(values) if alike else np.fromiter(values, object))[codes]
 
 
 def _scale_list(game: Game, scale: object) -> Sequence[object]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from math import log
 from typing import Any, ClassVar
 
@@ -19,10 +19,11 @@ from nonnest.errors import InputError, option
 from nonnest.estimation.specification import Equation
 from nonnest.families.structure import Structure
 from nonnest.families.tracing import trace_density
-from nonnest.games.offers import best_offer, lead
+from nonnest.games.offers import best_offer, expectation, lead
+from nonnest.inference.estimable import Quantity
 from nonnest.inference.fit import Fit
 from nonnest.models.base import Option, Reading
-from nonnest.models.censoring import check_number, check_within
+from nonnest.models.censoring import check_number, check_within, rows_by_limit
 from nonnest.models.density import DensityModel
 from nonnest.models.likelihood_model import HELD
 
@@ -34,7 +35,8 @@ class Ultimatum(DensityModel):
     """Player 1 offers a share of a pie, and player 2 accepts it or leaves each its reservation.
 
     The reservation values are r1 = x b and r2 = z c, plus logistic errors of scales s1 and s2 that
-    only their owners know. The parameters are b, c, log_s1 and log_s2.
+    only their owners know. The parameters are b, c, log_s1 and log_s2. A fit predicts the mean
+    offer, or with `kind="accept"` the chance that the offer is accepted.
 
     Parameters
     ----------
@@ -70,6 +72,7 @@ class Ultimatum(DensityModel):
         "offers_only": Option("ignore whether offers were accepted", (bool,)),
     }
     left_side = Numbers(("offer",))
+    measured = 0, 1
 
     def __init__(
         self,
@@ -106,6 +109,15 @@ class Ultimatum(DensityModel):
     def discrete_rows(self) -> Booleans:
         offers = self.responses(self.y)[0]
         return (offers == 0) | (offers == self.max_offer)
+
+    @property
+    def row_kinds(self) -> Mapping[str, Booleans]:
+        kinds = rows_by_limit(self.responses(self.y)[0], 0, self.max_offer)
+        return kinds | ({"of all, accepted": self.y[:, 1] == 1} if self.has_answers else {})
+
+    @property
+    def quantities(self) -> Mapping[str, Quantity]:
+        return _quantities(self.max_offer)
 
     def draw_rows(self, rng: np.random.Generator, *parameters: Floats) -> object:
         size = len(parameters[0])
@@ -161,3 +173,25 @@ def _family(pie: float, has_answers: bool) -> Family:
         return of_offer(offer, *parameters) + log_expit((2 * accept - 1) * appeal)
 
     return trace_density(of_both if has_answers else of_offer, _TRANSFORMS, 1 + has_answers)
+
+
+@lru_cache(maxsize=32)
+def _quantities(pie: float) -> dict[str, Quantity]:
+    def exceeded(offer: Floats, *parameters: Floats) -> Floats:
+        return expit(-lead(offer, pie, *parameters)[0])
+
+    def accepted_at_zero(_: Floats, r2: Floats, __: Floats, log_s2: Floats) -> Floats:
+        return expit(-r2 * np.exp(-log_s2))
+
+    def acceptance_gained(offer: Floats, *parameters: Floats) -> Floats:
+        below, appeal = lead(offer, pie, *parameters)
+        return expit(appeal) * expit(-appeal) * np.exp(-parameters[3]) * expit(-below)
+
+    def mean(at_zero: Callable[..., object], rate: Callable[..., object]) -> partial:
+        families = trace_density(at_zero, _TRANSFORMS, 0), trace_density(rate, _TRANSFORMS, 1)
+        return partial(expectation, *families, pie)
+
+    return {
+        "outcome": Quantity("mean offer", mean(lambda *_: 0.0, exceeded)),
+        "accept": Quantity("accepted", mean(accepted_at_zero, acceptance_gained), (), True),
+    }

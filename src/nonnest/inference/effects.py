@@ -175,7 +175,10 @@ class Effects:
         labels: Mapping[str, Sequence[object]] = {axis: names, predictor.kind: predictor.names}
         if predictor.is_single:
             labels = {axis: names}
-            title += f" (outcome {predictor.names[0]})" if fit.model.outcomes else ""
+            which = "outcome " * (predictor.kind == "outcome" and bool(fit.model.outcomes))
+            title += (
+                f" ({which}{predictor.names[0]})" if which or predictor.names != ["mean"] else ""
+            )
         notes = () if fit.converged else (f"No interior maximum, so no intervals. {fit.message}",)
         estimate, se, lower, upper = predictor.shape(numbers)
         return Estimates(title, labels, estimate, se, lower, upper, self.alpha, notes)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +29,15 @@ if TYPE_CHECKING:
 
 # A function of the K indices in n rows, then its derivatives (K, n) and (K, K, n) if asked for.
 IndexDerivatives = tuple[Floats, Floats, Floats]
+
+
+class Quantity(NamedTuple):
+    """Something that a model predicts: a function of the indices, but for those it `ignores`."""
+
+    name: str
+    at: Callable[[Floats, int], IndexDerivatives]
+    ignores: tuple[int, ...] = ()
+    is_probability: bool = False
 
 
 class Estimable(ABC):
@@ -105,6 +114,30 @@ class Estimable(ABC):
         transforms = self.transforms
         return [b for b in self.equations if b.columns and transforms[b.span.start] == IDENTITY]
 
+    @property
+    def given_blocks(self) -> list[arrays.Block]:
+        """The columns that the user gives, by equation. The model supplies any others."""
+        return self.regressor_equations
+
+    def complete(self, given: Sequence[Floats], n_rows: int) -> list[Floats]:
+        """Every equation's matrix, from one for each of `given_blocks`."""
+        blocks = self.given_blocks
+        return [
+            given[blocks.index(block)] if block in blocks else np.ones((n_rows, len(block.columns)))
+            for block in self.equations
+        ]
+
+    @property
+    def quantities(self) -> Mapping[str, Quantity]:
+        """What it predicts, by kind, apart from the chances of its `outcomes`."""
+        return {} if self.outcomes else {"outcome": Quantity("mean", self.mean_at)}
+
+    @property
+    def row_kinds(self) -> Mapping[str, Booleans]:
+        """The rows that a summary counts, by name."""
+        names = self.outcomes.names if self.outcomes else ()
+        return {name: self.y == code for code, name in enumerate(names)}
+
     @abstractmethod
     def matrices(self) -> list[Floats]:
         """Each equation's regressors. It refuses if some rows are `lacking`."""
@@ -177,7 +210,7 @@ class Estimable(ABC):
         """Each equation's regressors for a frame, the constructor's matrices, or None: its own."""
         if new is None:
             return self.matrices()
-        free = self.regressor_equations
+        free = self.given_blocks
         if self.source is not None:
             parts = [part for part in self.source.parts_for(new) if part is not None]
         else:
@@ -189,11 +222,7 @@ class Estimable(ABC):
         lengths = {len(matrix) for matrix in given} or {len(cast(Sized, new))}
         if len(lengths) > 1:
             raise InputError(f"The new matrices differ in length: {sorted(lengths)} rows.")
-        n_rows = lengths.pop()
-        return [
-            given[free.index(block)] if block in free else np.ones((n_rows, len(block.columns)))
-            for block in self.equations
-        ]
+        return self.complete(given, lengths.pop())
 
     def constant_columns(self, matrices: list[Floats]) -> Booleans:
         used = slice(None) if self.weights is None else self.weights > 0

@@ -196,7 +196,8 @@ class Fit(Intervals[Fitted], Reportable):
 
         A binary model gives Pr(y = 1) alone, and a model of a measurement its mean.
         `kind="move"` gives the probability of each
-        decision's second move once it is reached, and `kind="leaf"` that of each leaf. `data` is
+        decision's second move once it is reached, and `kind="leaf"` that of each leaf. Some
+        models list further kinds in their own help. `data` is
         a frame for a model built from a formula, and otherwise the constructor's matrices.
         """
         return predictor_for(self, kind).predict(self.params, data)

@@ -11,7 +11,7 @@ from scipy.special import expit, ndtri_exp
 from nonnest._typing import Booleans, Floats, LeafSets
 from nonnest.errors import InputError, check_choice
 from nonnest.inference.covariance import square_root
-from nonnest.inference.estimable import IndexDerivatives
+from nonnest.inference.estimable import IndexDerivatives, Quantity
 from nonnest.special import ndtr
 
 if TYPE_CHECKING:
@@ -33,7 +33,6 @@ class Event(NamedTuple):
 
 
 def list_events(outcomes: Outcomes, kind: str) -> list[Event]:
-    check_choice("kind", kind, KINDS)
     if kind == "move":
         return [Event(move.name, move.second, move.first) for move in outcomes.moves]
     n_leaves = len(outcomes.leaf_names)
@@ -45,15 +44,15 @@ def list_events(outcomes: Outcomes, kind: str) -> list[Event]:
 
 
 def predictor_for(fit: FittedParams, kind: str) -> Predictor:
-    outcomes = fit.model.outcomes
-    if outcomes:
+    outcomes, quantities = fit.model.outcomes, fit.model.quantities
+    check_choice("kind", kind, [*(KINDS if outcomes else ()), *quantities])
+    if outcomes and kind in KINDS:
         return ChancePredictor(fit, kind, outcomes)
-    check_choice("kind", kind, KINDS[:1])
-    return Predictor(fit, kind)
+    return Predictor(fit, kind, quantities[kind])
 
 
 class Predictor:
-    """The mean of a measurement under a fit.
+    """One of a model's `quantities`, such as the mean of a measurement, under a fit.
 
     Results end in an axis of `names`, which `shape` drops if the prediction `is_single`.
     Gradients are in the coefficients of the indices: the parameters, before any transform.
@@ -62,9 +61,11 @@ class Predictor:
     quantity = "prediction"
     limits = (-np.inf, np.inf)
 
-    def __init__(self, fit: FittedParams, kind: str) -> None:
-        self.fit, self.model, self.kind = fit, fit.model, kind
-        self.names, self.is_single = ["mean"], True
+    def __init__(self, fit: FittedParams, kind: str, target: Quantity) -> None:
+        self.fit, self.model, self.kind, self.target = fit, fit.model, kind, target
+        self.names, self.is_single = [target.name], True
+        if target.is_probability:
+            self.quantity, self.limits = "probability", (0.0, 1.0)
 
     def shape(self, values: Floats) -> Floats:
         return values[..., 0] if self.is_single else values
@@ -74,7 +75,7 @@ class Predictor:
         return self.shape(self._with_gaps(self._values(indices), data))
 
     def _values(self, indices: Floats) -> Floats:
-        return self.model.mean_at(indices, 0)[0][:, None]
+        return self.target.at(indices, 0)[0][:, None]
 
     def _without_gaps(self, values: Floats, data: object) -> Floats:
         """Zeros where the model's own rows lack an equation, until `_with_gaps` blanks them."""
@@ -88,7 +89,7 @@ class Predictor:
 
     def _needing(self, equation: int) -> list[int]:
         """The positions of the predictions that depend on an equation."""
-        return [0]
+        return [] if equation in self.target.ignores else [0]
 
     def row_intervals(self, data: object, alpha: float) -> Floats:
         """Each row's prediction, standard error and two bounds, as (4, rows, names)."""
@@ -115,12 +116,14 @@ class Predictor:
 
     def means(self, matrices: list[Floats], shares: Floats) -> tuple[Floats, Floats]:
         """The mean of each prediction over the rows, and its gradient."""
-        values, slopes, _ = self.model.mean_at(self.model.indices(self.fit.params, matrices), 1)
+        values, slopes, _ = self.target.at(self.model.indices(self.fit.params, matrices), 1)
         return np.array([values @ shares]), _to_coefficients(slopes * shares, matrices)[None]
 
     def mean_intervals(self, matrices: list[Floats], shares: Floats, alpha: float) -> Floats:
         """Each mean with its standard error and two bounds, as (4, names)."""
-        return self.with_bounds(*self.means(matrices, shares), alpha)
+        estimate, gradients = self.means(matrices, shares)
+        critical = self.fit.critical_values(alpha, gradients)
+        return self._within_limits(estimate, self.se(gradients), critical)
 
     def mean_slopes(
         self, matrices: list[Floats], shares: Floats, equations: list[int], rates: list[Floats]
@@ -161,23 +164,31 @@ class Predictor:
     def _row_interval(
         self, indices: Floats, number: int, se: Callable[[Floats], Floats], critical: float
     ) -> Floats:
-        values, slopes, _ = self.model.mean_at(indices, 1)
-        return _symmetric(values, se(slopes), critical)
+        values, slopes, _ = self.target.at(indices, 1)
+        return self._within_limits(values, se(slopes), critical)
+
+    def _within_limits(self, estimate: Floats, se: Floats, critical: Floats | float) -> Floats:
+        if not self.target.is_probability:
+            return _symmetric(estimate, se, critical)
+        rarer = np.minimum(estimate, 1 - estimate)
+        is_inside = rarer > 0  # Rounding leaves a certain event no link's scale, and no doubt.
+        rarer = np.where(is_inside, rarer, 0.5)
+        bounds = _on_link_scale(
+            self.model.link, np.log(rarer), se / rarer, estimate > 0.5, critical
+        )
+        return np.array([estimate, se, *np.where(is_inside, bounds[2:], estimate)])
 
     def _factored_derivatives(self, indices: Floats, number: int) -> IndexDerivatives:
         """A factor for each row, and a prediction's two derivatives in the indices without it."""
-        _, first, second = self.model.mean_at(indices, 2)
+        _, first, second = self.target.at(indices, 2)
         return np.ones(1), first, second
 
 
 class ChancePredictor(Predictor):
     """The probabilities of one kind of event. A binary model gives Pr(y = 1) alone."""
 
-    quantity = "probability"
-    limits = (0.0, 1.0)
-
     def __init__(self, fit: FittedParams, kind: str, outcomes: Outcomes) -> None:
-        super().__init__(fit, kind)
+        super().__init__(fit, kind, Quantity(kind, fit.model.mean_at, is_probability=True))
         self.n_leaves, self.events = len(outcomes.leaf_names), list_events(outcomes, kind)
         is_pair = len(self.events) == 2 and self.events[0].yes == self.events[1].no
         self.is_single = kind == "outcome" and is_pair
@@ -216,7 +227,7 @@ class ChancePredictor(Predictor):
         is_likely = self._logs(indices, event, 0)[0] > _LOG_HALF
         rarer = np.where(is_likely, np.uint64(event.no), np.uint64(event.yes))
         log_rarer, slopes, _ = self._logs(indices, event, 1, rarer)
-        return self._interval(log_rarer, se(slopes), is_likely, critical)
+        return _on_link_scale(self.model.link, log_rarer, se(slopes), is_likely, critical)
 
     def _factored_derivatives(self, indices: Floats, number: int) -> IndexDerivatives:
         log_probability, first, second = self._logs(indices, self.events[number], 2)
@@ -242,7 +253,7 @@ class ChancePredictor(Predictor):
     def mean_intervals(self, matrices: list[Floats], shares: Floats, alpha: float) -> Floats:
         log_rarer, gradients, is_likely = self._log_means(matrices, shares)
         critical = self.fit.critical_values(alpha, gradients)
-        return self._interval(log_rarer, self.se(gradients), is_likely, critical)
+        return _on_link_scale(self.model.link, log_rarer, self.se(gradients), is_likely, critical)
 
     def _logs(
         self, indices: Floats, event: Event, order: int, leaves: LeafSets | None = None
@@ -270,20 +281,21 @@ class ChancePredictor(Predictor):
         total = mass.sum()
         return largest + np.log(total), _to_coefficients(slopes * mass, matrices) / total
 
-    def _interval(
-        self, log_rarer: Floats, log_se: Floats, is_likely: Booleans, critical: Floats | float
-    ) -> Floats:
-        """Probabilities, standard errors, and bounds that are symmetric on the link's scale."""
-        rarer = np.exp(log_rarer)
-        if self.model.link == "logit":
-            cdf, centre, rate = expit, log_rarer - np.log1p(-rarer), 1 / (1 - rarer)
-        else:
-            cdf, centre = ndtr, ndtri_exp(log_rarer)
-            rate = np.exp(log_rarer + centre**2 / 2 + _LOG_ROOT_TWO_PI)
-        centre = np.where(is_likely, -centre, centre)
-        margin = critical * log_se * rate
-        probability = np.where(is_likely, 1 - rarer, rarer)
-        return np.array([probability, rarer * log_se, cdf(centre - margin), cdf(centre + margin)])
+
+def _on_link_scale(
+    link: str, log_rarer: Floats, log_se: Floats, is_likely: Booleans, critical: Floats | float
+) -> Floats:
+    """Probabilities, standard errors, and bounds that are symmetric on the link's scale."""
+    rarer = np.exp(log_rarer)
+    if link == "logit":
+        cdf, centre, rate = expit, log_rarer - np.log1p(-rarer), 1 / (1 - rarer)
+    else:
+        cdf, centre = ndtr, ndtri_exp(log_rarer)
+        rate = np.exp(log_rarer + centre**2 / 2 + _LOG_ROOT_TWO_PI)
+    centre = np.where(is_likely, -centre, centre)
+    margin = critical * log_se * rate
+    probability = np.where(is_likely, 1 - rarer, rarer)
+    return np.array([probability, rarer * log_se, cdf(centre - margin), cdf(centre + margin)])
 
 
 def _symmetric(estimate: Floats, se: Floats, critical: Floats | float) -> Floats:

@@ -108,12 +108,14 @@ def _fit_facts(fit: Intervals) -> Iterator[tuple[str, str]]:
 
 def _outcome_facts(fit: Intervals) -> Iterator[tuple[str, str]]:
     model, squares = fit.model, fit.squares
-    if model.outcomes:
+    if kinds := model.row_kinds:
         repeats = model.weights
         if repeats is not None and fit.model.weight_type == "sampling":
             repeats = np.sign(repeats)
-        counts = np.bincount(model.y, repeats, len(model.outcomes.names))
-        tallies = zip(model.outcomes.names, counts, strict=True)
+        tallies = (
+            (name, rows.sum() if repeats is None else repeats @ rows)
+            for name, rows in kinds.items()
+        )
         yield "Outcomes", ", ".join(f"{name} ({count:,.12g})" for name, count in tallies)
     if squares:
         degrees = f"on {squares.df_resid:,.12g} degrees of freedom"

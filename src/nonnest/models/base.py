@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike
 
 from nonnest._typing import Floats, Integers
 from nonnest.data.formula import split
-from nonnest.data.left_sides import LeftSide, Levels
-from nonnest.errors import InputError
+from nonnest.data.left_sides import LeftSide, Levels, Numbers
+from nonnest.errors import InputError, check_count
 from nonnest.inference.estimable import Estimable
 
 if TYPE_CHECKING:
-    from nonnest.data.arrays import Block, Named
+    from nonnest.data.arrays import Named
     from nonnest.data.needs import Needs
     from nonnest.estimation.samples import SampleFits
     from nonnest.estimation.specification import Penalty
@@ -157,6 +157,14 @@ class Model(Estimable):
         constructor: Callable[..., Self] = cls
         return constructor(y, *parts, **options)
 
+    @classmethod
+    def placeholder(cls, reading: Reading, n_rows: int, **options: Any) -> np.ndarray:
+        """A valid y, to hold the place of outcomes that will be simulated."""
+        if isinstance(reading.outcomes, Levels):
+            return np.arange(n_rows) % check_count("n_outcomes", options["n_outcomes"], 2)
+        width = len(reading.outcomes.names) if isinstance(reading.outcomes, Numbers) else 1
+        return np.zeros((n_rows, width) if width > 1 else n_rows, np.intp)
+
     @abstractmethod
     def fit(
         self,
@@ -183,17 +191,18 @@ class Model(Estimable):
             raise InputError("There are no rows to fit.")
 
     @property
-    def given_blocks(self) -> list[Block]:
-        """The columns that the user gives, by equation. The model supplies any others."""
-        return self.regressor_equations
+    def compared_y(self) -> np.ndarray:
+        """y as it is matched with another model's, with the rows along the last axis."""
+        return self.y.T
 
-    def complete(self, given: Sequence[Floats], n_rows: int) -> list[Floats]:
-        """Every equation's matrix, from one for each of `given_blocks`."""
-        blocks = self.given_blocks
-        return [
-            given[blocks.index(block)] if block in blocks else np.ones((n_rows, len(block.columns)))
-            for block in self.equations
-        ]
+    def recode(self, other: Model, y: np.ndarray) -> np.ndarray:
+        """Its own form of measurements that `other` has drawn."""
+        if other.y.shape[1:] != self.y.shape[1:]:
+            raise InputError(
+                f"{other.title} and {self.title} explain different outcomes, so their likelihoods "
+                "cannot be compared."
+            )
+        return y
 
     def row_data(self) -> list[Floats]:
         """All that the model holds for each row, but its outcome and weight: matrices first."""

@@ -16,17 +16,22 @@ from nonnest.estimation.specification import Equation
 from nonnest.families.outcomes import Move, Outcomes
 from nonnest.families.structure import Structure, Term, tree_family
 from nonnest.families.tracing import trace_choice
+from nonnest.inference.estimable import Quantity
 from nonnest.inference.fit import Fit
 from nonnest.models.base import Option, Reading
 from nonnest.models.correlation import RHO, correlation_equation, title_with, with_independence
 from nonnest.models.likelihood_model import LikelihoodModel
-from nonnest.special import log_bvn_cdf
+from nonnest.models.quantities import traced_quantity
+from nonnest.special import log_bvn_cdf, ndtr
+
+_TRANSFORMS = "identity", "identity", "correlation"
 
 
 class BivariateProbit(LikelihoodModel):
     """y1 = 1 if x b + e1 > 0, and y2 = 1 if z c + e2 > 0. Both are seen in every row.
 
-    The errors are standard normal with correlation rho, the last parameter.
+    The errors are standard normal with correlation rho, the last parameter. A fit predicts the
+    four joint outcomes, or with `kind="first"` or `"second"` the chance that one of the two is 1.
 
     Parameters
     ----------
@@ -83,6 +88,11 @@ class BivariateProbit(LikelihoodModel):
             model.equations = first._replace(name=names[0]), second._replace(name=names[1]), rho
         return model
 
+    @property
+    def quantities(self) -> Mapping[str, Quantity]:
+        margins = zip(("first", "second"), self.equations, _margins(), strict=False)
+        return {kind: margin._replace(name=block.name) for kind, block, margin in margins}
+
     def structure(self, fit: Fit | None = None) -> Structure:
         """With rho at zero, it is a game in which the second move takes no heed of the first."""
         own = super().structure()
@@ -105,4 +115,10 @@ def _family() -> Family:
     def log_chances(first: Floats, second: Floats, rho: Floats) -> list[Floats]:
         return [log_bvn_cdf(p * first, q * second, p * q * rho) for p in (-1, 1) for q in (-1, 1)]
 
-    return trace_choice(log_chances, ["identity", "identity", "correlation"])
+    return trace_choice(log_chances, _TRANSFORMS)
+
+
+@cache
+def _margins() -> list[Quantity]:
+    chances = (lambda first, *_: ndtr(first)), (lambda _, second, rho: ndtr(second))
+    return [traced_quantity("", chance, _TRANSFORMS, is_probability=True) for chance in chances]

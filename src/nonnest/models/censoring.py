@@ -1,5 +1,6 @@
 """What the models share whose measurements are cut off at a limit, or unseen in some rows."""
 
+from abc import abstractmethod
 from math import isfinite, log, nan, pi
 from numbers import Real
 
@@ -7,14 +8,33 @@ import numpy as np
 
 from nonnest._typing import Floats
 from nonnest.errors import InputError
+from nonnest.models.base import Model
+from nonnest.models.density import DensityModel
+
+
+class PartlyMeasured(DensityModel):
+    """A model of rows that show an amount and rows that do not. Any two can explain the same y."""
+
+    @abstractmethod
+    def amounts(self, y: Floats) -> Floats:
+        """The amount in each row of y, or NaN where there is none."""
+
+    @abstractmethod
+    def _from_amounts(self, amounts: Floats) -> Floats:
+        """The inverse of `amounts`."""
+
+    def recode(self, other: Model, y: np.ndarray) -> np.ndarray:
+        if isinstance(other, PartlyMeasured) and type(other) is not type(self):
+            return self._from_amounts(other.amounts(y))
+        return super().recode(other, y)
 
 
 def check_number(name: str, value: object, is_positive: bool = False) -> float:
-    is_number = isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
-    if not is_number or (is_positive and not float(value) > 0):  # type: ignore[arg-type]
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else nan
+    if not isfinite(number) or (is_positive and number <= 0):
         kind = "positive" if is_positive else "finite"
         raise InputError(f"{name} must be a {kind} number, not {value!r}.")
-    return float(value)  # type: ignore[arg-type]
+    return number
 
 
 def check_within(name: str, y: Floats, lower: float, upper: float, remedy: str) -> None:
@@ -28,6 +48,12 @@ def check_within(name: str, y: Floats, lower: float, upper: float, remedy: str) 
             f"{name} lies beyond its limits in {len(beyond):,} of {len(y):,} rows: "
             f"{value:.15g} is {side}. {remedy}"
         )
+
+
+def rows_by_limit(y: Floats, lower: float, upper: float) -> dict[str, np.ndarray]:
+    rows = {f"at {lower:.15g}": y == lower} if isfinite(lower) else {}
+    rows["uncensored"] = (lower < y) & (y < upper)
+    return rows | ({f"at {upper:.15g}": y == upper} if isfinite(upper) else {})
 
 
 def log_normal_density(e: Floats) -> Floats:

@@ -50,14 +50,6 @@ class DensityModel(LikelihoodModel):
     def reading(cls, formula: str, order: Sequence[object] | None, **options: Any) -> Reading:
         return super().reading(formula, order, **options)._replace(outcomes=cls.left_side)
 
-    @classmethod
-    def from_parts(
-        cls, y: np.ndarray, parts: Sequence[arrays.Named | None], **options: Any
-    ) -> Self:
-        if y.ndim == 1 and (width := len(cls.left_side.names)) > 1:  # An outline's placeholder.
-            y = np.repeat(y[:, None], width, axis=1)
-        return super().from_parts(y, parts, **options)
-
     @property
     def discrete_rows(self) -> Booleans | None:
         """The rows whose likelihood is a probability and not a density, or None if unknown."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from types import MappingProxyType
 from typing import ClassVar
 
@@ -18,21 +18,25 @@ from nonnest.errors import InputError
 from nonnest.estimation.specification import Equation
 from nonnest.families.structure import Structure
 from nonnest.families.tracing import trace_density
+from nonnest.inference.estimable import Quantity
 from nonnest.inference.fit import Fit
 from nonnest.models.base import Option
-from nonnest.models.censoring import location_and_log_scale, log_normal_density
+from nonnest.models.censoring import PartlyMeasured, location_and_log_scale, log_normal_density
 from nonnest.models.correlation import RHO, correlation_equation, title_with
-from nonnest.models.density import DensityModel
 from nonnest.models.levels import outcome_shares
-from nonnest.special import log_ndtr
+from nonnest.models.quantities import traced_quantity
+from nonnest.special import log_ndtr, ndtr
 
 _TRANSFORMS = "identity", "identity", "positive", "correlation"
 
 
-class Heckman(DensityModel):
+class Heckman(PartlyMeasured):
     """A row is selected if x b + e1 > 0, and then its amount, z c + sigma e2, is seen.
 
     The errors are standard normal with correlation rho. The estimates maximise the likelihood.
+    A fit predicts z c, the mean amount whether or not it is seen. `kind="selected"` gives the
+    chance of selection, `"conditional"` the mean among the selected, and `"unconditional"` the
+    mean with the unselected counted as 0.
 
     Parameters
     ----------
@@ -58,6 +62,7 @@ class Heckman(DensityModel):
     formula_shape = "selected + amount ~ selection | outcome"
     options: ClassVar[Mapping[str, Option]] = {"rho": RHO}
     left_side = Numbers(("selected", "amount"), binary="selected", selects=True)
+    measured = (1,)
     needs = MappingProxyType({1: (1,)})
 
     def __init__(
@@ -78,6 +83,28 @@ class Heckman(DensityModel):
     @property
     def discrete_rows(self) -> Booleans:
         return self.y[:, 0] == 0
+
+    @property
+    def row_kinds(self) -> Mapping[str, Booleans]:
+        return {"not selected": self.discrete_rows, "selected": ~self.discrete_rows}
+
+    @property
+    def quantities(self) -> Mapping[str, Quantity]:
+        return _quantities()
+
+    @property
+    def compared_y(self) -> Floats:
+        return np.nan_to_num(self.y[:, 1])
+
+    def responses(self, y: np.ndarray) -> Floats:
+        """The amount comes first, as the response that has a unit."""
+        return super().responses(y)[::-1]
+
+    def amounts(self, y: Floats) -> Floats:
+        return y[..., 1]
+
+    def _from_amounts(self, amounts: Floats) -> Floats:
+        return np.stack([~np.isnan(amounts), amounts], axis=-1)
 
     def draw_rows(self, rng: np.random.Generator, *parameters: Floats) -> tuple[Floats, Floats]:
         selection, outcome, sigma, rho = parameters
@@ -105,7 +132,7 @@ class Heckman(DensityModel):
 
 @cache
 def _family() -> Family:
-    def log_density(selected: Floats, amount: Floats, *parameters: Floats) -> Floats:
+    def log_density(amount: Floats, selected: Floats, *parameters: Floats) -> Floats:
         selection, outcome, sigma, rho = parameters
         e = (amount - outcome) / sigma
         # (selection + rho e) / sqrt(1 - rho^2), in a form that keeps its digits as rho nears 1.
@@ -115,3 +142,22 @@ def _family() -> Family:
         return log_chance + np.where(selected, log_normal_density(e) - np.log(sigma), 0)
 
     return trace_density(log_density, _TRANSFORMS, 2)
+
+
+@cache
+def _quantities() -> dict[str, Quantity]:
+    def conditional(selection: Floats, outcome: Floats, sigma: Floats, rho: Floats) -> Floats:
+        return outcome + rho * sigma * np.exp(log_normal_density(selection) - log_ndtr(selection))
+
+    def unconditional(selection: Floats, *others: Floats) -> Floats:
+        return ndtr(selection) * conditional(selection, *others)
+
+    quantity = partial(traced_quantity, transforms=_TRANSFORMS)
+    latent = quantity("mean", lambda selection, outcome, *_: outcome)
+    return {
+        "outcome": latent,
+        "latent": latent,
+        "selected": quantity("selected", lambda x, *_: ndtr(x), ignores=(1,), is_probability=True),
+        "conditional": quantity("mean if selected", conditional),
+        "unconditional": quantity("mean with 0 if unselected", unconditional),
+    }

@@ -46,6 +46,8 @@ class LikelihoodModel(Model):
     """
 
     outcomes: Outcomes
+    # The equations whose indices are in the units of the first response.
+    measured: ClassVar[tuple[int, ...]] = ()
     fit_options: ClassVar[Mapping[str, Option]] = {
         "penalty": Option("a remedy for separation", choices=PENALTIES)
     }
@@ -307,7 +309,7 @@ class LikelihoodModel(Model):
         return Structure(family, terms, lists_all_reductions=False)
 
     def make_penalty(self, name: str) -> Penalty:
-        return make_penalty(name, self.specification, self._sets, self.intercepts)
+        return make_penalty(name, self.specification, self._sets, self.intercepts, self.measured)
 
     def leaf_sets(self, y: Integers, classes: Sequence[int] | None = None) -> LeafSets:
         """The leaves at which each row may have ended, if only the class of its code is known."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from math import inf
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,22 +16,28 @@ from nonnest.errors import InputError, option
 from nonnest.estimation.specification import Equation
 from nonnest.families.structure import Structure
 from nonnest.families.tracing import trace_density
+from nonnest.inference.estimable import Quantity
 from nonnest.inference.fit import Fit
-from nonnest.models.base import Option
+from nonnest.models.base import Option, Reading
 from nonnest.models.censoring import (
+    PartlyMeasured,
     check_number,
     check_within,
     location_and_log_scale,
     log_normal_density,
+    rows_by_limit,
 )
-from nonnest.models.density import DensityModel
-from nonnest.special import log_ndtr
+from nonnest.models.quantities import traced_quantity
+from nonnest.special import log_ndtr, ndtr
 
 _TRANSFORMS = "identity", "positive"
 
 
-class Tobit(DensityModel):
+class Tobit(PartlyMeasured):
     """y is x b + e, or the limit that this would pass. The error is normal, with scale sigma.
+
+    A fit predicts the mean of y. `kind="latent"` gives x b, `"uncensored"` the chance of lying
+    within the limits, and `"conditional"` the mean of the rows that do.
 
     Parameters
     ----------
@@ -60,6 +66,7 @@ class Tobit(DensityModel):
         "lower": Option("the lower limit (default 0; -inf for none)", (float,)),
         "upper": Option("the upper limit (default none)", (float,)),
     }
+    measured = (0,)
 
     def __init__(
         self,
@@ -77,10 +84,26 @@ class Tobit(DensityModel):
                 f"The lower limit, {self.lower:g}, must lie below the upper, {self.upper:g}. "
                 f"For none, give {option('lower', -inf)}."
             )
-        if self.upper - self.lower == inf and self.lower == -self.upper:
+        if (self.lower, self.upper) == (-inf, inf):
             raise InputError("A tobit needs a limit. Without one, it is the linear model.")
         equations = [Equation("", x), Equation("sigma", None)]
         super().__init__(_family(), y, equations, weights, weight_type)
+
+    @classmethod
+    def placeholder(cls, reading: Reading, n_rows: int, **options: Any) -> Floats:
+        limits = (
+            _limit("lower", options.get("lower", 0), -inf),
+            _limit("upper", options.get("upper"), inf),
+        )
+        return np.full(n_rows, np.clip(0, *limits))
+
+    @property
+    def row_kinds(self) -> Mapping[str, Booleans]:
+        return rows_by_limit(self.y, self.lower, self.upper)
+
+    @property
+    def quantities(self) -> Mapping[str, Quantity]:
+        return _quantities(self.lower, self.upper)
 
     @property
     def discrete_rows(self) -> Booleans:
@@ -88,7 +111,19 @@ class Tobit(DensityModel):
 
     def responses(self, y: np.ndarray) -> Floats:
         """y, and 1 at the lower limit or -1 at the upper."""
-        return np.array([y, (y == self.lower) * 1.0 - (y == self.upper)])
+        possible = np.where((self.lower <= y) & (y <= self.upper), y, np.nan)
+        return np.array([possible, (y == self.lower) * 1.0 - (y == self.upper)])
+
+    def amounts(self, y: Floats) -> Floats:
+        return np.where(y == self._only_limit(), np.nan, y)
+
+    def _from_amounts(self, amounts: Floats) -> Floats:
+        return np.where(np.isnan(amounts), self._only_limit(), amounts)
+
+    def _only_limit(self) -> float:
+        if self.lower > -inf and self.upper < inf:
+            raise InputError("A tobit with two limits has no one kind of row to call unselected.")
+        return self.lower if self.lower > -inf else self.upper
 
     def draw_rows(self, rng: np.random.Generator, *parameters: Floats) -> Floats:
         mean, sigma = parameters
@@ -107,6 +142,7 @@ class Tobit(DensityModel):
         return values
 
     def _check_outcomes_occur(self) -> None:
+        check_within("y", self.y.copy(), self.lower, self.upper, "A tobit cannot explain that.")
         if not (~self.discrete_rows * (1 if self.weights is None else self.weights)).any():
             raise InputError("Every y is at a limit, so only a probit can be fitted to it.")
 
@@ -118,10 +154,45 @@ def _limit(name: str, value: float | None, open_end: float) -> float:
     return open_end if value is None or value == open_end else check_number(name, value)
 
 
-@lru_cache(maxsize=1)
+@cache
 def _family() -> Family:
     def log_density(y: Floats, side: Floats, mean: Floats, sigma: Floats) -> Floats:
         e = (y - mean) / sigma
         return np.where(side, log_ndtr(side * e), log_normal_density(e) - np.log(sigma))
 
     return trace_density(log_density, _TRANSFORMS, 2)
+
+
+@lru_cache(maxsize=32)
+def _quantities(lower: float, upper: float) -> dict[str, Quantity]:
+    limits = [(limit, side) for limit, side in ((lower, 1), (upper, -1)) if abs(limit) < inf]
+
+    def log_within(mean: Floats, sigma: Floats) -> Floats:
+        if len(limits) == 1:
+            return log_ndtr(limits[0][1] * (mean - limits[0][0]) / sigma)
+        return np.log(ndtr((upper - mean) / sigma) - ndtr((lower - mean) / sigma))
+
+    def conditional(mean: Floats, sigma: Floats) -> Floats:
+        log_chance = log_within(mean, sigma)
+        pushes = (
+            side * np.exp(log_normal_density((limit - mean) / sigma) - log_chance)
+            for limit, side in limits
+        )
+        return mean + sigma * sum(pushes)
+
+    def censored(mean: Floats, sigma: Floats) -> Floats:
+        """One limit, plus the mean excess over it, less any excess over the other."""
+        start, inward = limits[0]
+        excess = [inward * (mean - limit) / sigma for limit, _ in limits]
+        means = [e * ndtr(e) + np.exp(log_normal_density(e)) for e in excess]
+        return start + inward * sigma * (means[0] - sum(means[1:]))
+
+    quantity = partial(traced_quantity, transforms=_TRANSFORMS)
+    return {
+        "outcome": quantity("mean", censored),
+        "latent": quantity("latent mean", lambda mean, sigma: mean),
+        "conditional": quantity("mean if uncensored", conditional),
+        "uncensored": quantity(
+            "uncensored", lambda *at: np.exp(log_within(*at)), is_probability=True
+        ),
+    }
