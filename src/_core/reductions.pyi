@@ -1,7 +1,13 @@
 # One module for each instruction set, reductions_<variant>, is built from reductions.pyx.
 from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from nonnest._typing import Floats
+
+Singles: TypeAlias = NDArray[np.float32]
 
 def centre(values: Floats, weights: Floats | None, out: Floats) -> None: ...
 def products(x: Floats, y: Floats) -> Floats: ...
@@ -24,5 +30,14 @@ def density_sums(
     thresholds: Floats,
     precisions: Floats,
     weights: Floats | None,
+) -> Floats: ...
+def shi_tails(
+    weights: Singles,
+    sides: Singles,
+    limits: Singles,
+    grid: Singles,
+    lead: Singles,
+    squares: Singles,
+    mass: Singles,
 ) -> Floats: ...
 def cholesky_roots(matrices: Floats, ridge: float, is_inverted: bool) -> Floats: ...

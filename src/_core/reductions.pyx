@@ -343,6 +343,47 @@ def density_sums(
     return result
 
 
+def shi_tails(
+    const float[:, ::1] weights, const float[::1] sides, const float[:, ::1] limits,
+    const float[::1] grid, const float[::1] lead, const float[:, ::1] squares,
+    const float[::1] mass,
+):
+    """For each row of `weights`, the largest chance over the `grid` that Shi's J passes a value.
+
+    `limits` (B, 2) hold that value and the constant c. comparison.procedures.shi_law defines J.
+    """
+    cdef Py_ssize_t sample, i, j, count = weights.shape[0], n = lead.shape[0]
+    cdef float v, s, top, chance, side, bar
+    require(np.shape(squares) == (weights.shape[1], n) and mass.shape[0] == n > 0)
+    require(np.shape(limits) == (count, 2) and sides.shape[0] == count)
+    result = np.zeros(count)
+    cdef double[::1] out = result
+    cdef float[:, ::1] room = np.empty((2, n), np.float32)
+    cdef float* centre = &room[0, 0]
+    cdef float* spread = &room[1, 0]
+    cdef const float* terms
+    with nogil:
+        for sample in range(count):
+            side, bar = sides[sample], limits[sample, 0] * limits[sample, 0]
+            for i in range(n):
+                centre[i], spread[i] = 0, limits[sample, 1]
+            for j in range(weights.shape[1]):
+                v, terms = weights[sample, j], &squares[j, 0]
+                for i in range(n):
+                    centre[i] += v * <float> 0.5 * (terms[i] - 1)
+                    spread[i] += v * v * terms[i]
+            v = 2 * weights[sample, 0]
+            for j in range(grid.shape[0]):
+                s, chance = grid[j], 0
+                for i in range(n):
+                    top = s * lead[i] + centre[i]
+                    chance += mass[i] * (
+                        (top * top > bar * (s * (s + v * lead[i]) + spread[i])) & (top * side >= 0)
+                    )
+                out[sample] = max(out[sample], chance)
+    return result
+
+
 def cholesky_roots(const double[:, :, :] matrices, double ridge, bint is_inverted):
     """L with L L' = each matrix plus `ridge` times its trace, or L's inverse; else NaN."""
     cdef Py_ssize_t sample, i, j, size = matrices.shape[1]

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from nonnest._core.variant import AVAILABLE
+from nonnest.comparison.procedures import shi_law
 
 
 @pytest.fixture(params=AVAILABLE)
@@ -73,3 +74,16 @@ def test_cholesky_roots_spare_the_others_when_one_fails(reductions, scores):
     assert np.isnan([roots[1], inverses[1]]).all()
     assert_allclose(roots[::2], np.linalg.cholesky(matrices[::2]), atol=1e-12)
     assert_allclose(inverses[::2], np.linalg.inv(roots[::2]), atol=1e-12)
+
+
+@pytest.mark.parametrize("direction", [-1, 0, 1])
+def test_shis_tails_are_those_of_the_whole_law(reductions, direction, monkeypatch):
+    monkeypatch.setattr(shi_law, "reductions", reductions)
+    rng = np.random.default_rng(2)
+    eigenvalues, (values, constants) = rng.normal(size=(6, 5)), rng.uniform(0, 3, (2, 6))
+    laws = [shi_law.Law(each, direction) for each in eigenvalues]
+    expected = [
+        ((law.squared > value**2 * (law.spread + c)) @ law.mass).max()
+        for law, value, c in zip(laws, values, constants, strict=True)
+    ]
+    assert_allclose(shi_law.tails(eigenvalues, direction, values, constants), expected, rtol=1e-4)

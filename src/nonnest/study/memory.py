@@ -25,7 +25,7 @@ def reused_pages() -> Iterator[None]:
     """
     np.empty(_LARGE_BYTES, np.uint8)
     pieces = [np.empty(_SMALL_BYTES, np.uint8) for _ in range(_LARGE_BYTES // _SMALL_BYTES)]
-    pieces = [max(pieces, key=lambda piece: piece.__array_interface__["data"])]
+    pieces = pieces[-1:]
     yield
 
 

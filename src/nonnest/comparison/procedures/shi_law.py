@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import special
 
+from nonnest._core.variant import reductions
 from nonnest._typing import Booleans, Floats
 from nonnest.comparison.tails import upper_quantile, upper_tail
 
@@ -34,24 +35,34 @@ def _draws(n_terms: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return lead.astype(np.float32), squares.astype(np.float32), mass.astype(np.float32)
 
 
+def _normalised(eigenvalues: Floats, direction: int) -> tuple[np.ndarray, np.ndarray]:
+    """Weights (B, P) of unit length, with the largest first and positive; and each one's direction.
+
+    Swapping the models negates the weights and J. Undoing that makes the two orders agree exactly.
+    """
+    v = np.take_along_axis(eigenvalues, np.argsort(-np.abs(eigenvalues)), axis=1)
+    flips = np.where(v[:, 0] > 0, 1, -1)
+    v *= (flips / np.linalg.norm(v, axis=1))[:, None]
+    return v.astype(np.float32, order="C"), (flips * direction).astype(np.float32)
+
+
+def tails(eigenvalues: Floats, direction: int, values: Floats, constants: Floats) -> Floats:
+    """For each row of `eigenvalues`, the largest chance over s that J(s, c) passes its value."""
+    limits = np.column_stack([values, constants]).astype(np.float32)
+    draws = _draws(eigenvalues.shape[1])
+    return reductions.shi_tails(*_normalised(eigenvalues, direction), limits, _S[:, 0], *draws)
+
+
 class Law:
     """Draws of J(s, c) = numerator / sqrt(spread + c), one row for each s."""
 
     def __init__(self, eigenvalues: Floats, direction: int) -> None:
-        v = eigenvalues[np.argsort(-np.abs(eigenvalues))] / np.linalg.norm(eigenvalues)
-        # Swapping the models negates v and J. Undoing that makes the two orders agree exactly.
-        flip = 1 if v[0] > 0 else -1
-        v = (flip * v).astype(np.float32)
+        (v,), (side,) = _normalised(eigenvalues[None], direction)
         lead, squares, self.mass = _draws(len(v))
         numerator = _S * lead + (v @ squares - v.sum()) / 2
-        toward = np.maximum(flip * direction * numerator, 0) if direction else numerator
+        toward = np.maximum(side * numerator, 0) if direction else numerator
         self.squared = toward**2
         self.spread = _S * (_S + 2 * v[0] * lead) + v**2 @ squares
-
-    def tail(self, value: float, c: float) -> float:
-        """The largest chance, over s, that J(s, c) passes `value`."""
-        passes = self.squared > np.float32(value**2) * (self.spread + np.float32(c))
-        return float((passes.astype(np.float32) @ self.mass).max())
 
     def constant(self, value: float, alpha: float) -> float:
         """The least c at which `value` is passed with chance `alpha` at most."""
@@ -100,8 +111,10 @@ class Statistic:
         normal, inflation = _thresholds(alpha, self.direction, self.df)
         size = _toward(self.value(), self.direction) / inflation
         c = _constant_to_spare(size, normal, self.variance, self.eigenvalues)
-        value = min(float(size), normal + SLACK)
-        return value >= normal and self.law.tail(value, float(c)) <= alpha
+        value = np.minimum(size, normal + SLACK)
+        if not value >= normal:
+            return False
+        return bool(tails(self.eigenvalues[None], self.direction, value, c)[0] <= alpha)
 
     def pvalue(self) -> float:
         """The least level that rejects: never less than the normal p-value of T(0)."""
@@ -131,11 +144,9 @@ def rejections(
         size = _toward(statistic, direction) / inflation
         spare = _constant_to_spare(size, normal, variance, eigenvalues)
     rejected = spare > _ample_constant(eigenvalues.shape[-1], alpha, abs(direction))
-    for i in np.flatnonzero((size >= normal) & ~rejected):
-        test = Statistic(
-            lr[i], variance[i], eigenvalues[i], direction, None if df is None else df[i]
-        )
-        rejected[i] = test.rejects(alpha)
+    close = np.flatnonzero((size >= normal) & ~rejected)
+    values = np.minimum(size[close], normal + SLACK)
+    rejected[close] = tails(eigenvalues[close], direction, values, spare[close]) <= alpha
     return rejected
 
 
