@@ -1,5 +1,7 @@
 """statsmodels results go straight into the tests."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ import statsmodels.formula.api as smf
 from scipy import stats
 from statsmodels.discrete.truncated_model import HurdleCountModel, TruncatedLFPoisson
 from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.othermod.betareg import BetaModel
 from statsmodels.tools.numdiff import approx_fprime
 
 import nonnest
@@ -370,3 +373,51 @@ def test_dependence_that_no_clusters_capture_is_refused_unless_they_are_given():
         with pytest.raises(InputError, match=words):
             nonnest.compare(result, rival)
         assert nonnest.compare(result, rival, cluster=UNIT).n_clusters == 10
+
+
+def test_multinomial_and_ordered_models_are_ours_whatever_the_order_of_their_labels():
+    words = ["none", "few", "many"]
+    data = pd.DataFrame({"y": np.take(words, np.minimum(COUNT, 2)), "x": X[:, 1], "z": X[:, 2]})
+    data["rising"] = pd.Categorical(data.y, words, ordered=True)
+    game = nonnest.Strategic.from_formula("y ~ x | 0 | 1 | z", data, order=words).fit()
+    ordered = OrderedModel(data.rising, data[["x"]]).fit(method="bfgs", disp=0)
+    alphabetical = sm.MNLogit(data.y, X[:, :2]).fit(disp=0)
+    for theirs, kind in ((ordered, nonnest.Ordered), (alphabetical, nonnest.Multinomial)):
+        ours = kind.from_formula("rising ~ x", data).fit()
+        expected = nonnest.compare(game, ours).pairs[0]["pvalue"]
+        assert nonnest.compare(game, theirs).pairs[0]["pvalue"] == pytest.approx(expected, rel=1e-4)
+    larger = nonnest.Ordered.from_formula("rising ~ x + z", data).fit()
+    assert relation(ordered, larger) == "a in b"
+    assert (
+        relation(alphabetical, nonnest.Multinomial.from_formula("y ~ x", data).fit()) == "identical"
+    )
+    many = sm.Probit(1 * (data.y == "many"), X[:, :2]).fit(disp=0)
+    assert nonnest.compare(alphabetical, many).pairs[0]["outcome"] == "many against the rest"
+
+
+def test_other_likelihoods_are_read_through_their_own_rows():
+    shares = AMOUNT / (3 + AMOUNT)
+    betas = [BetaModel(shares, X[:, c]).fit(disp=0) for c in ([0, 1], [0, 1, 1], [0, 3])]
+    result = nonnest.compare(betas)
+    assert [model["n_params"] for model in result.models] == [3, 3, 3]
+    assert result.confidence_set.count("c") == 0
+    offset = [
+        OrderedModel(np.minimum(COUNT, 2), X[:, c], offset=W / 9).fit(method="bfgs", disp=0)
+        for c in ([1], [1, 2])
+    ]
+    assert nonnest.lr_test(*offset).statistic == pytest.approx(2 * (offset[1].llf - offset[0].llf))
+
+
+def test_a_fitted_object_of_an_unknown_kind_is_told_what_it_lacks():
+    class Classifier:
+        coef_ = (1.0, 2.0)
+
+        def fit(self): ...
+
+    for unknown, words in [
+        (Classifier(), "lacks `llobs`.* and `n_params`"),
+        (SimpleNamespace(llobs=-AMOUNT), "lacks `n_params`"),
+        (nonnest.Probit(BINARY, X), "fit\\(\\) first"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            candidate(unknown)

@@ -2,9 +2,14 @@ import html
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
+from statsmodels.discrete.count_model import ZeroInflatedPoisson
+from statsmodels.discrete.truncated_model import HurdleCountModel
 
 import nonnest
 from nonnest.errors import InputError
@@ -72,3 +77,104 @@ def test_latex_compiles_without_packages(fits, tmp_path):
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "table.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout
+
+
+def by_label(document):
+    return {row[0]: row[1:] for row in rows(document) if row[0]}
+
+
+def test_unlike_models_share_a_row_for_each_regressor_under_the_users_labels():
+    words = ["peace", "surrender", "fight"]
+    game = nonnest.Strategic.from_formula("y ~ x1 + x2 | 0 | 1 | z1 + x1", DATA, order=words).fit()
+    others = [
+        kind.from_formula("y ~ x1 + z1", DATA, order=words).fit()
+        for kind in (nonnest.Ordered, nonnest.Multinomial)
+    ]
+    theirs = smf.logit("war ~ x1 + z1", DATA).fit(disp=0)
+    table = nonnest.table(game=game, ordered=others[0], multinomial=others[1], logit=theirs)
+    assert rows(table)[0] == ["", "u11(peace)", "u24(fight)", "", "surrender", "fight", ""]
+    shown = by_label(table)
+    assert list(shown)[:7] == [
+        "x1",
+        "x2",
+        "z1",
+        "Intercept",
+        "u14(fight):Intercept",
+        "cut1",
+        "cut2",
+    ]
+    expected = [game.params[1], game.params[-1], others[0].params[0], *others[1].params[[1, 4]]]
+    assert shown["x1"] == [f"{value:.3f}" for value in [*expected, theirs.params["x1"]]]
+    assert "logit: compared on fight against the rest" in " ".join(table.split())
+    assert "u11(peace):x1" in by_label(nonnest.table(game, theirs, equations="rows"))
+    assert rows(nonnest.table(game, keep="u24:z1"))[0][0] == "u24(fight):z1"
+
+
+def test_keep_drop_and_rename(fits):
+    kept = nonnest.table(fits[:2], keep=["z*", "u11:x1"], rename={"z1": "Power", "u24": "Resist"})
+    assert list(by_label(kept))[:4] == ["Resist:Power", "Resist:z2", "u11:x1", "Observations"]
+    assert "Not all parameters" in " ".join(kept.split())
+    dropped = by_label(nonnest.table(fits[0], drop=["Intercept", "u14"]))
+    assert list(dropped)[:3] == ["u11:x1", "u24:z1", "Observations"]
+    for options in ({"keep": "x11"}, {"drop": ["x11"]}, {"rename": {"x11": "a"}}):
+        with pytest.raises(InputError, match=r"'x11'.*x1"):
+            nonnest.table(fits[0], **options)
+    with pytest.raises(InputError, match="rename one"):
+        nonnest.table(fits[0], rename={"x1": "Intercept"})
+
+
+def test_a_block_of_fixed_effects_is_one_row():
+    data = DATA.assign(unit=np.arange(len(DATA)) % 20, g=np.arange(len(DATA)) % 3)
+    fits = [
+        nonnest.Logit.from_formula("war ~ x1 + C(g)", data).fit(),
+        nonnest.Logit.from_formula("war ~ x1 + C(unit) + C(g)", data).fit(),
+        smf.logit("war ~ x1 + C(unit)", data).fit(disp=0),
+    ]
+    shown = by_label(nonnest.table(fits, keep=["x1", "g"], rename={"unit": "Dyad", "g": "Group"}))
+    assert list(shown)[:4] == ["x1", "Group: 1", "Group: 2", "Dyad fixed effects"]
+    assert shown["Dyad fixed effects"] == ["no", "yes", "yes"]
+    assert "C(unit)[T.19]" in by_label(nonnest.table(fits, fixed_effects="g"))
+    assert "C(unit)[T.19]" in by_label(nonnest.table(fits, keep="unit"))
+    assert "unit fixed effects" not in by_label(nonnest.table(fits, drop="C(unit)"))
+
+
+def test_many_models_give_a_ranking_and_tables_that_fit_a_page():
+    x = np.random.default_rng(0).normal(size=(len(DATA), 30))
+    fits = {
+        f"m{j}": nonnest.Probit(DATA.war, pd.DataFrame({f"v{j}": x[:, j]})).fit() for j in range(30)
+    }
+    table = nonnest.table(fits)
+    assert len(rows(table, -2)) == 30
+    assert max(map(len, table.splitlines())) < 160
+    assert len(table.splitlines()) < 170
+    assert len(rows(nonnest.table(fits, against="m3"), -2)) == 29
+
+
+def test_anything_that_compare_takes_gets_a_column(fits):
+    own = SimpleNamespace(llobs=fits[2].llobs - 0.01, n_params=1, params=pd.Series({"a": 2.0}))
+    shown = by_label(nonnest.table(fits[2], own, fits[2].llobs - 0.02, tests=False))
+    assert shown["a"] == ["", "2.000", ""]
+    assert shown["Parameters"] == ["3", "1", ""]
+    assert shown["Log-likelihood"][2] == f"{fits[2].llf - 0.02 * len(DATA):.2f}"
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_statsmodels_equations_are_told_apart():
+    data = DATA.assign(count=np.random.default_rng(0).poisson(3, len(DATA)) * DATA.war)
+    inflated = ZeroInflatedPoisson.from_formula("count ~ x1", data).fit(disp=0)
+    binomial = smf.negativebinomial("count ~ x1", data).fit(disp=0, cov_type="HC0")
+    table = nonnest.table(inflated, binomial)
+    shown = by_label(table)
+    assert shown["x1"] == [f"{fit.params['x1']:.3f}" for fit in (inflated, binomial)]
+    assert shown["inflation:Intercept"][0] == f"{inflated.params.iloc[0]:.3f}"
+    assert rows(table)[-6][-1] == f"({binomial.bse['alpha']:.3f})"
+    assert "HC0 standard errors" in " ".join(table.split())
+    hurdle = HurdleCountModel.from_formula("count ~ x1", data).fit(disp=0)
+    assert by_label(nonnest.table(hurdle))["hurdle:x1"] == [f"{hurdle.params.iloc[1]:.3f}"]
+
+
+def test_a_long_latex_table_is_cut_between_coefficients():
+    x = np.random.default_rng(0).normal(size=(len(DATA), 70))
+    latex = nonnest.table(nonnest.Linear(DATA.x1, x).fit()).as_latex()
+    assert latex.count(r"\begin{tabular}") == 2
+    assert latex.count(r"\\") == 70 + 5 + 2

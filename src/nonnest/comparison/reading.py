@@ -9,7 +9,11 @@ from nonnest.comparison.own_fits import fit_candidate
 from nonnest.data.arrays import as_matrix, as_weights
 from nonnest.errors import InputError, check_count
 from nonnest.inference.fit import Fit
+from nonnest.models.base import Model
 from nonnest.models.least_squares import as_column
+from nonnest.outline import Outline
+
+_N_PARAMS = "`n_params`, the number of estimated parameters"
 
 
 def candidate(fit: object) -> Candidate:
@@ -18,21 +22,31 @@ def candidate(fit: object) -> Candidate:
         return fit
     if isinstance(fit, Fit):
         return fit_candidate(fit)
-    if any(kind.__module__.startswith("statsmodels.") for kind in type(fit).__mro__):
+    if is_from_statsmodels(fit):
         from nonnest.comparison.foreign.statsmodels_results import read_result
 
         return read_result(fit)
     if hasattr(fit, "llobs"):
         return _by_protocol(fit)
-    if isinstance(fit, str) or not np.iterable(fit):
-        remedy = (
-            "Call its fit() first." if hasattr(fit, "fit") else "Give it `llobs` and `n_params`."
+    if isinstance(fit, Model | Outline):
+        raise InputError(f"A {type(fit).__name__} is not a fitted model. Call its fit() first.")
+    if isinstance(fit, str) or not np.iterable(fit) or hasattr(fit, "fit"):
+        lacks = "`llobs`, the log-likelihood of each row"
+        lacks += "" if hasattr(fit, "n_params") else f", and {_N_PARAMS}"
+        raise InputError(
+            f"A {type(fit).__name__} cannot be compared as a fitted model: it lacks {lacks}. Pass "
+            "SimpleNamespace(llobs=..., n_params=...) in its place."
         )
-        raise InputError(f"A {type(fit).__name__} is not a fitted model. {remedy}")
     return _from_rows("Log-likelihoods", fit)
 
 
+def is_from_statsmodels(fit: object) -> bool:
+    return any(kind.__module__.startswith("statsmodels.") for kind in type(fit).__mro__)
+
+
 def _by_protocol(fit: object) -> Candidate:
+    if not hasattr(fit, "n_params"):
+        raise InputError(f"A {type(fit).__name__} has `llobs`, but lacks {_N_PARAMS}.")
     result = _from_rows(type(fit).__name__, getattr(fit, "llobs", None))
     llobs = result.llobs
     n_params = result.n_params = check_count("n_params", getattr(fit, "n_params", None), 0)

@@ -74,7 +74,7 @@ class Rivals:
 
     def rows(self) -> list[ModelRow]:
         numbers = {name: k for k, group in enumerate(self.groups, 1) for name in group}
-        rows = [_model_row(name, fit, numbers[name]) for name, fit in self.fits.items()]
+        rows = [model_row(name, fit, numbers[name]) for name, fit in self.fits.items()]
         for number in range(1, len(self.groups) + 1):
             rivals = [row for row in rows if row["group"] == number and row["aic"] is not None]
             if len(rivals) > 1:
@@ -103,7 +103,7 @@ class Rivals:
         return a is b or not isinstance(self.pair(a[0], b[0]), str)
 
 
-def _model_row(name: str, fit: Candidate, group: int) -> ModelRow:
+def model_row(name: str, fit: Candidate, group: int) -> ModelRow:
     llf = float(fit.llobs.sum() if fit.weights is None else fit.llobs @ fit.weights)
     nobs = fit.sampling.size(len(fit.llobs))
     count = None if fit.failure else fit.n_params

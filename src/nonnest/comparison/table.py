@@ -2,191 +2,257 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Iterator, Mapping, Sequence
+from math import nan
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
-from nonnest.comparison.compare import Comparison, compare
-from nonnest.comparison.registry import TESTS
-from nonnest.comparison.results import CORRECTION_NAMES
-from nonnest.errors import InputError, check_count
+from nonnest.comparison.candidates import Candidate
+from nonnest.comparison.compare import MAX_MODELS, Comparison, compare
+from nonnest.comparison.reading import candidate, is_from_statsmodels
+from nonnest.comparison.rivals import model_row
+from nonnest.comparison.table_verdicts import verdict_blocks
+from nonnest.errors import InputError, check_choice, check_count, option, suggestion
+from nonnest.inference.coefficients import coefficients_of
+from nonnest.inference.fit import Fit
+from nonnest.report.coefficients import Coefficient, Names, select
 from nonnest.report.document import Document, Table
+from nonnest.report.side_by_side import LAYOUTS, STARS, Layout, Shown
 
 if TYPE_CHECKING:
     from nonnest.inference.bootstrap import Bootstrap
 
-# With more parameters, errors go beside their estimates, so that the table fits on a page.
-_MOST_STACKED = 16
-_FIGURES = ("pvalue_adjusted", "vuong_p", "clarke_p")
-_STARS = (0.05, 0.01, 0.001)
+_OF_COMPARE = ("against", "alpha", "correction", "outcome", "cluster")
+_OWN = ("names", "tests", "keep", "drop", "rename", "equations", "bootstraps", "digits", "stars")
+_ERRORS = {
+    "robust": "robust standard errors",
+    "jackknife": "jackknife standard errors",
+    "opg": "outer-product standard errors",
+}
+
+
+class _Model(NamedTuple):
+    """`traits` are what a reader must know about its numbers."""
+
+    read: Candidate
+    coefficients: list[Coefficient]
+    traits: list[str]
 
 
 def table(
-    *fits: Any,
+    *fits: object,
     names: Sequence[str] | None = None,
     tests: bool | Comparison = True,
+    keep: Names = None,
+    drop: Names = None,
+    rename: Mapping[str, str] | None = None,
+    fixed_effects: Names = None,
+    equations: str = "auto",
     bootstraps: Sequence[Bootstrap | None] | None = None,
     digits: int = 3,
     stars: bool = False,
+    **named: Any,
 ) -> Document:
-    """A column of estimates and standard errors for each fit, and then the tests of each pair.
-
-    The result prints as text, and has `as_latex()`, `as_markdown()` and `as_html()`.
+    """The estimates and standard errors of several fits side by side, and then their comparison.
 
     Parameters
     ----------
+    *fits, **named
+        Whatever `compare` takes, its options included, or a single fit.
     names
-        The columns' headings: by default those in `tests`, or (1), (2), ...
+        The headings of `fits`: by default those in `tests`, or (1), (2), ...
     tests
-        True runs `compare` on the fits. Pass its result to choose its options, or False for none.
+        True runs `compare`, and False leaves it out. Its result may be passed instead.
+    keep, drop
+        The parameters to show, in this order, or to leave out. A name may be that of a parameter,
+        a regressor, a term or an equation, and * in it stands for any text.
+    rename
+        The text to show for each such name.
+    fixed_effects
+        The terms that get one row of yes and no. By default, categories of over seven levels.
+    equations
+        Whether a model's equations lie in "rows" or in "columns". "auto" takes columns, and so
+        one row for each regressor, where rows would leave a third of the cells empty.
     bootstraps
         For each fit, a bootstrap whose standard errors are shown instead, or None.
     digits
         Decimal places. Smaller and very large numbers are shown with an exponent.
     stars
         Whether to mark estimates whose p-values are below 0.05, 0.01 and 0.001.
+
+    Returns
+    -------
+    Document
+        It prints as text, and has `as_latex()`, `as_markdown()` and `as_html()`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import nonnest
+    >>> data = pd.read_csv("examples/crisis.csv")
+    >>> fits = {x: nonnest.Probit.from_formula(f"war ~ {x}", data).fit() for x in ("x1", "z1")}
+    >>> latex = nonnest.table(fits, drop="Intercept", rename={"x1": "Power"}).as_latex()
+    >>> "Power" in latex, "Intercept &" in latex
+    (True, False)
     """
-    if not fits or not all(hasattr(fit, "param_names") and hasattr(fit, "bse") for fit in fits):
-        raise InputError("table takes one or more fits: table(first.fit(), second.fit()).")
     if not isinstance(tests, bool | Comparison):
         raise InputError(f"tests must be True, False or the result of compare, not {tests!r}.")
-    digits = check_count("digits", digits, 1, 15)
+    check_choice("equations", equations, LAYOUTS)
+    layout = Layout(equations, check_count("digits", digits, 1, 15), stars)
+    options = {name: named.pop(name) for name in _OF_COMPARE if name in named}
+    headings, given = _headed(fits, names, named, tests)
+    if options and (tests is not True or len(given) == 1):
+        raise InputError(f"{next(iter(options))}= is for the tests, which this call does not run.")
+    bootstraps = [None] * len(given) if bootstraps is None else bootstraps
+    if len(bootstraps) != len(given):
+        raise InputError(f"bootstraps must have an entry for all {len(given)} fits.")
+    models = [_read(*pair) for pair in zip(given, bootstraps, strict=True)]
+
+    every = [model.coefficients for model in models]
+    entries = select(every, keep, drop, rename, fixed_effects)
+    shown = map(Shown, headings, entries, [_facts(model.read) for model in models])
+    legend = ["Standard errors are in parentheses."]
+    if stars:
+        legend.append(", ".join(f"{'*' * n} p < {p}" for n, p in enumerate(STARS, 1)) + ".")
+    if (keep is not None or drop is not None) and entries != select(
+        every, None, None, rename, fixed_effects
+    ):
+        legend.append("Not all parameters are shown.")
+    blocks: list[str | Table] = [
+        *layout.tables(list(shown)),
+        " ".join([*legend, *_notes(headings, models)]),
+    ]
+    if tests is True and len(models) > 1:
+        tests = _compare([model.read for model in models], headings, options)
+    if isinstance(tests, Comparison):
+        _check_same_fits(tests, models)
+        blocks += verdict_blocks(tests, dict(zip(tests.names, headings, strict=True)))
+    return Document("Estimates", *blocks)
+
+
+def _headed(
+    fits: Sequence[object],
+    names: Sequence[str] | None,
+    named: dict[str, object],
+    tests: bool | Comparison,
+) -> tuple[list[str], list[object]]:
+    only = fits[0] if len(fits) == 1 else None
+    if isinstance(only, Mapping):
+        fits, named = [], {str(name): fit for name, fit in only.items()} | named
+    elif isinstance(only, list | tuple) and not named:
+        fits = only
+    for name, fit in named.items():
+        if isinstance(fit, str | int | float | None):
+            close = suggestion(name, [*_OWN, *_OF_COMPARE])
+            raise InputError(f"{name} is neither a fit nor an option.{close}")
+    if not 0 < len(fits) + len(named) <= MAX_MODELS:
+        raise InputError(f"table takes from 1 to {MAX_MODELS} fits: table(one.fit(), two.fit()).")
     if names is None:
-        names = [f"({i + 1})" for i in range(len(fits))] if isinstance(tests, bool) else tests.names
-    bootstraps = [None] * len(fits) if bootstraps is None else bootstraps
-    if isinstance(names, str) or not len(names) == len(bootstraps) == len(fits):
-        raise InputError(f"names and bootstraps must each have an entry for all {len(fits)} fits.")
-    for fit, bootstrap in zip(fits, bootstraps, strict=True):
-        if bootstrap is not None and not np.array_equal(bootstrap.params, fit.params):
-            raise InputError("bootstraps must come from these fits, in the same order.")
-
-    columns = [_cells(*pair, digits, stars) for pair in zip(fits, bootstraps, strict=True)]
-    rows = [*_estimate_rows(fits, columns), *_fact_rows(fits)]
-    notes = " ".join(_note(*entry) for entry in zip(names, fits, bootstraps, strict=True))
-    legend = "Standard errors are in parentheses."
-    if stars:
-        legend += " " + ", ".join(f"{'*' * n} p < {p}" for n, p in enumerate(_STARS, 1)) + "."
-    return Document(
-        "Estimates",
-        Table(["", *names], rows),
-        f"{legend} {notes}",
-        *_test_blocks(fits, names, tests),
-    )
+        numbers = [f"({k + 1})" for k in range(len(fits))]
+        names = numbers if isinstance(tests, bool) else [*tests.names, *numbers][: len(fits)]
+    if isinstance(names, str) or len(names) != len(fits):
+        raise InputError(f"names must have an entry for all {len(fits)} fits.")
+    return [*map(str, names), *named], [*fits, *named.values()]
 
 
-def _number(value: float, digits: int) -> str:
-    if value == 0 or 10.0**-digits <= abs(value) < 1e7:
-        return f"{value:.{digits}f}"
-    return f"{value:.{digits - 1}e}" if np.isfinite(value) else ""
+def _read(fit: Any, bootstrap: Bootstrap | None) -> _Model:
+    read = candidate(fit)
+    is_own = isinstance(fit, Fit)
+    if bootstrap is not None and not (is_own and np.array_equal(bootstrap.params, fit.params)):
+        raise InputError("bootstraps must come from these fits, in the same order.")
+    if is_own:
+        coefficients, traits = coefficients_of(fit, bootstrap), list(_traits(fit, bootstrap))
+    elif is_from_statsmodels(fit):
+        from nonnest.comparison.foreign import coefficients as foreign
+
+        coefficients = foreign.coefficients_of_result(fit)
+        traits = [f"response {fit.model.endog_names}"] * isinstance(fit.model.endog_names, str)
+        traits += filter(None, [read.off_peak, foreign.describe_errors(fit)])
+    else:
+        coefficients, traits = _stated_coefficients(fit), []
+    if read.weights is not None:
+        traits.append(f"{read.weight_type} weights")
+    if read.failure:
+        coefficients = [coefficient._replace(estimate=nan) for coefficient in coefficients]
+        traits.append(f'status "{read.status}". {read.failure.removesuffix(".")}')
+    return _Model(read, coefficients, [read.title, *traits])
 
 
-def _cells(fit: Any, bootstrap: Bootstrap | None, digits: int, stars: bool) -> dict[str, list[str]]:
-    """Each parameter's estimate and standard error. A fit without a maximum has neither."""
-    if len(set(fit.param_names)) < len(fit.param_names):
-        raise InputError("Two parameters of a model have the same name: rename a column.")
-    if not fit.converged:
-        return {name: ["n/a", ""] for name in fit.param_names}
-    errors = (bootstrap or fit).bse
-    marks = [0] * len(errors)
-    if stars:
-        pvalues = fit.pvalues if bootstrap is None else 2 * ndtr(-np.abs(fit.params / errors))
-        marks = [sum(p < level for level in _STARS) for p in pvalues]
-    return {
-        name: [_number(estimate, digits) + "*" * count, f"({_number(error, digits) or 'n/a'})"]
-        for name, estimate, error, count in zip(
-            fit.param_names, fit.params, errors, marks, strict=True
-        )
-    }
+def _stated_coefficients(fit: object) -> list[Coefficient]:
+    """Those of any other object, if it has `params`."""
+    params = getattr(fit, "params", ())
+    values = np.ravel(np.asarray(params, float))
+    unnamed = [f"parameter {j + 1}" for j in range(len(values))]
+    names = getattr(fit, "param_names", params.keys() if hasattr(params, "keys") else unnamed)
+    others = [np.ravel(getattr(fit, name, values * nan)) for name in ("bse", "pvalues")]
+    if {len(names), *map(len, others)} != {len(values)}:
+        raise InputError("param_names, bse and pvalues must each be as long as params.")
+    rows = zip(map(str, names), values, *others, strict=True)
+    return [Coefficient(name, "", name, name, False, *figures) for name, *figures in rows]
 
 
-def _estimate_rows(fits: Sequence[Any], columns: list[dict[str, list[str]]]) -> Iterator[list[str]]:
-    """The parameters of one equation stay together, whichever model has them."""
-    equations: dict[str, dict[str, None]] = {}
-    for fit in fits:
-        known = {block.name for block in getattr(fit.model, "equations", ())}
-        for name in fit.param_names:
-            prefix = name.partition(":")[0]
-            equation = prefix if prefix in known or name == "rho" else ""
-            equations.setdefault(equation, {})[name] = None
-    names = dict.fromkeys(name for members in equations.values() for name in members)
-    for name in names:
-        cells = [column.get(name, ["", ""]) for column in columns]
-        if len(names) > _MOST_STACKED:
-            yield [name, *(" ".join(cell).strip() for cell in cells)]
-        else:
-            yield [name, *(estimate for estimate, _ in cells)]
-            yield ["", *(error for _, error in cells)]
-
-
-def _fact_rows(fits: Sequence[Any]) -> Iterator[list[str]]:
-    yield ["Observations", *(f"{fit.nobs:,.12g}" for fit in fits)]
-    yield ["Parameters", *(str(fit.n_params) for fit in fits)]
-    for label, name in (("Log-likelihood", "llf"), ("AIC", "aic"), ("BIC", "bic")):
-        yield [label, *(f"{getattr(fit, name):.2f}" if fit.converged else "n/a" for fit in fits)]
-
-
-def _note(name: str, fit: Any, bootstrap: Bootstrap | None) -> str:
-    """What a column is, and whatever a reader must know about its numbers."""
-    facts = [fit.model.title]
-    if fit.model.source is not None:
-        facts.append(f"response {fit.model.source.response}")
+def _traits(fit: Fit, bootstrap: Bootstrap | None) -> Iterator[str]:
+    if (source := fit.model.source) is not None:
+        yield f"response {source.response}"
+        if source.n_unvarying:
+            yield source.dropped[-1]
     if fit.penalty is not None:
-        facts.append(f"{fit.penalty} penalty")
+        yield f"{fit.penalty} penalty"
     if not fit.converged:
-        return f"Column {name}: {'; '.join(facts)}; status {fit.status}. {fit.message}"
+        return
     if bootstrap is not None:
         units = "rows" if bootstrap.n_clusters is None else f"{bootstrap.n_clusters:,} clusters"
-        facts.append(
+        yield (
             f"standard errors from {len(bootstrap.draws):,} bootstrap draws of {units}, "
             f"of which {bootstrap.n_failed:,} failed"
         )
-    elif fit.clusters is not None:
-        facts.append(f"standard errors from {fit.clusters.max() + 1:,} clusters")
-    elif fit.cov_type in ("robust", "opg"):
-        facts.append(f"{fit.cov_type.replace('opg', 'outer-product')} standard errors")
-    return f"Column {name}: {'; '.join(facts)}."
+        return
+    if fit.clusters is not None:
+        by = f" by {fit.cluster_name}" if fit.cluster_name else ""
+        method = "CR1" if fit.cov_type == "cr1" else "jackknife"
+        yield f"standard errors from {fit.clusters.max() + 1:,} clusters{by} ({method})"
+    elif fit.cov_type in _ERRORS:
+        yield _ERRORS[fit.cov_type]
+    if fit.counts_units:
+        yield "each estimate has its own degrees of freedom"
+    if fit.is_weak:
+        yield "p-values by likelihood ratio, as the correlation is loosely determined"
 
 
-def _test_blocks(
-    fits: Sequence[Any], names: Sequence[str], tests: bool | Comparison
-) -> list[str | Table]:
-    if tests is False or (tests is True and len(fits) == 1):
-        return []
-    comparison = _compare(fits, names) if tests is True else tests
-    compared = [model["llf"] for model in comparison.models]
-    if len(compared) != len(fits) or not np.allclose(compared, [f.llf for f in fits], rtol=1e-9):
-        raise InputError("tests must be the comparison of these fits, in the same order.")
-    shown = dict(zip(comparison.names, names, strict=True))
-    rows, notes = [], []
-    for pair, finding in zip(comparison.pairs, comparison.findings, strict=True):
-        label = f"{shown[pair['a']]} vs {shown[pair['b']]}"
-        figures = (_pvalue(cast(float | None, pair.get(key))) for key in _FIGURES)
-        preferred = shown.get(pair["preferred"] or "", "neither") if pair["test"] else "no verdict"
-        rows.append([label, preferred, TESTS[pair["test"]].label if pair["test"] else "", *figures])
-        if pair["test"] is None:
-            notes.append(f"{label}: {finding.reason}")
-        elif pair["relation"] == "collapsed":
-            notes.append(f"{label}: compared on {pair['outcome']}.")
-    if len({model["group"] for model in comparison.models}) > 1:
-        notes.append("Log-likelihood, AIC and BIC compare only models of the same outcome.")
-    correction = CORRECTION_NAMES[comparison.pairs[0]["correction"]]
-    legend = (
-        f"Each verdict rests on the test named, at the level {comparison.alpha:g}"
-        + (", with p adjusted for the number of pairs by Holm's method" if len(rows) > 1 else "")
-        + f". Vuong's and Clarke's (calibrated) tests are for reference; correction: {correction}."
-    )
-    headers = ["Pair", "Preferred", "Test", "p", "Vuong p", "Clarke p"]
-    return [Table(headers, rows), " ".join([legend, *notes])]
+def _facts(read: Candidate) -> dict[str, str]:
+    row, has_maximum = model_row("", read, 0), read.is_at_supremum or not read.failure
+    facts = {"Observations": f"{row['nobs']:,.12g}", "Parameters": f"{row['n_params'] or ''}"}
+    for label, value in (("Log-likelihood", row["llf"]), ("AIC", row["aic"]), ("BIC", row["bic"])):
+        facts[label] = f"{value:.2f}" if has_maximum and value is not None else "n/a"
+    return facts
 
 
-def _compare(fits: Sequence[Any], names: Sequence[str]) -> Comparison:
+def _notes(headings: Sequence[str], models: Sequence[_Model]) -> Iterator[str]:
+    """What all the columns share is said once, and columns that are alike share a sentence."""
+    common = [trait for trait in models[0].traits if all(trait in m.traits for m in models)]
+    alike: dict[str, list[str]] = {}
+    for heading, model in zip(headings, models, strict=True):
+        if own := "; ".join(trait for trait in model.traits if trait not in common):
+            alike.setdefault(own, []).append(heading)
+    if common:
+        yield f"{'All models' if len(models) > 1 else 'Model'}: {'; '.join(common)}."
+    for traits, members in alike.items():
+        yield f"{', '.join(members)}: {traits}."
+
+
+def _compare(
+    reads: Sequence[Candidate], names: Sequence[str], options: dict[str, Any]
+) -> Comparison:
     try:
-        return compare(*fits, names=names)
+        return compare(*reads, names=names, **options)
     except InputError as error:
-        raise InputError(f"{error} For the estimates alone, give tests=False.") from error
+        remedy = f"For the estimates alone, give {option('tests', False)}."
+        raise InputError(f"{error} {remedy}") from error
 
 
-def _pvalue(p: float | None) -> str:
-    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+def _check_same_fits(comparison: Comparison, models: Sequence[_Model]) -> None:
+    totals = [model_row("", model.read, 0)["llf"] for model in models]
+    compared = [row["llf"] for row in comparison.models]
+    if len(compared) != len(totals) or not np.allclose(compared, totals, 1e-9, 0, equal_nan=True):
+        raise InputError("tests must be the comparison of these fits, in the same order.")

@@ -1,7 +1,7 @@
 """The rows of a data frame that a model can use, as its outcome and matrices."""
 
 from collections.abc import Hashable, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import or_
 from typing import Any
 
@@ -18,12 +18,14 @@ from nonnest.data.columns import (
     as_column,
     as_floats,
     check_finite,
+    codes_among,
     conform,
     conform_where_possible,
     distinct,
     is_numeric,
     kind_of,
     listing,
+    rows_named,
     with_plain_type,
 )
 from nonnest.data.equation_matrix import EquationMatrix, TermColumns
@@ -100,7 +102,11 @@ class FormulaRows:
         ]
         self._numbers = list(range(len(parts)))
 
-        response = Response(left, table, context, outcomes or Numbers(), order, coding)
+        self._left, self._needs = syntax.columns_in(left, table.names), dict(needs or {})
+        self._read_response = partial(
+            Response, left, context=context, kind=outcomes or Numbers(), order=order, coding=coding
+        )
+        response = self._read_response(table)
         raw = {name: table[name] for name in self.variables}
         needed = {k: rows_needing(codes, response.codes) for k, codes in (needs or {}).items()}
         # If no row needs a part, the outcomes only hold a place until others are simulated.
@@ -191,6 +197,36 @@ class FormulaRows:
             }
             matrices = [equation.build(columns, table.index) for equation in self._equations]
         return [matrices[k] for k in self._numbers]
+
+    def outcomes_of(self, new: object) -> tuple[np.ndarray, pd.DataFrame]:
+        """The y of new rows, and their variables with stand-ins for values that they do not need.
+
+        A few rows may not show how the outcome is coded, so they are read beside the fitted ones.
+        """
+        with PANDAS_LOCK:
+            table, n_fitted = Frame(new, snapshot=False), len(self.labels)
+            both = {n: _joined(self._table[n][self._keep], table[n]) for n in self._left}
+            response = self._read_response(Frame(both))
+            if (missing := response.missing[n_fitted:]).any():
+                raise InputError(
+                    f"The outcome {self.response!r} is missing or unknown in "
+                    f"{rows_named(missing, table.index)}. Leave those rows out."
+                )
+            y, labels = response.of_rows(slice(None))
+            if labels != self.outcome_labels or not np.array_equal(y[:n_fitted], self.y, True):
+                raise InputError(
+                    f"The new rows change what {self.response!r} means, as an outcome does that "
+                    "the fitted rows lack. Leave those rows out, or compute it as a column."
+                )
+            codes = response.codes[n_fitted:]
+            needed = {k: rows_needing(wanted, codes) for k, wanted in self._needs.items()}
+            columns = {name: table[name] for name in self.variables}
+            for name, column in columns.items():
+                if (rows := self._rows_using(name, needed)) is not None:
+                    example = self._columns[name][[self._examples.get(name, 0)]]
+                    places = np.where(rows, np.arange(len(rows)) + 1, 0)
+                    columns[name] = _joined(example, column)[places]
+            return y[n_fitted:], pd.DataFrame(columns, table.index)
 
     def column(self, values: str | ArrayLike, label: str = "The vector") -> np.ndarray:
         """The kept rows of a named column, or of a vector with a value for each row."""
@@ -326,6 +362,14 @@ def read(formula: str, data: object, outcomes: LeftSide | None, **options: Any) 
     """Read the usable rows of `data`. The options are those of `FormulaRows`."""
     with PANDAS_LOCK:
         return FormulaRows(formula, data, outcomes, **options)
+
+
+def _joined(fitted: Column, new: Column) -> Column:
+    """One column, in which a level that the fitted rows' category lacks is missing."""
+    if isinstance(fitted, pd.Categorical):
+        codes = np.append(fitted.codes, codes_among(new, fitted.categories.tolist()))
+        return pd.Categorical.from_codes(codes, dtype=fitted.dtype, validate=False)
+    return as_column(pd.concat([pd.Series(fitted), pd.Series(new)], ignore_index=True))
 
 
 def _rows(count: int, noun: str) -> str:

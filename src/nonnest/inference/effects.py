@@ -12,9 +12,10 @@ import numpy as np
 
 from nonnest._typing import Floats
 from nonnest.errors import InputError, check_share
-from nonnest.inference.estimates import Estimates
+from nonnest.inference.estimates import Choice, Estimates, interval_text
 from nonnest.inference.prediction import predictor_for
 from nonnest.inference.regressors import Regressors, read_regressors
+from nonnest.report.effects import Observed, plot_curve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,18 +35,36 @@ class ResponseCurve(Estimates):
     is_category: bool
     quantity: str
     limits: tuple[float, float]
+    observed: Observed
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw each prediction with its interval."""
-        from nonnest.report.effects import plot_curve
+    def plot(
+        self, ax: Axes | None = None, *, outcomes: Choice = None, separate: bool | None = None
+    ) -> Axes:
+        """Draw each prediction with its interval, above a histogram of the fitted rows.
 
-        series = np.atleast_3d([self.estimate, self.lower, self.upper])
+        Parameters
+        ----------
+        ax
+            Axes on which to draw every outcome. A curve too flat to read makes its scale logit.
+        outcomes
+            Those to draw, by name or number. By default, all.
+        separate
+            Whether each outcome gets a panel and a scale of its own. By default they do if one
+            would lie flat beside the others, as a rare outcome does.
+
+        Returns
+        -------
+        The axes, or the first panel.
+        """
         kind = [*self.labels][-1] if len(self.labels) > 1 else "outcome"
-        band = f"Mean {self.quantity}, with {100 * (1 - self.alpha):.6g}% interval"
-        titles, values = (self.variable, band, kind.capitalize()), self.labels["value"]
-        ax = plot_curve(values, series, self.event_names, titles, self.is_category, ax)
-        ax.set_ylim(*np.clip(ax.get_ylim(), *self.limits))
-        return ax
+        band = f"Mean {self.quantity}, with {interval_text(self.alpha)}"
+        series, titles = (
+            self._series(outcomes, self.event_names),
+            (self.variable, band, kind.title()),
+        )
+        return plot_curve(
+            series, titles, self.is_category, self.observed, self.limits, separate, ax
+        )
 
 
 class Effects:
@@ -129,6 +148,7 @@ class Effects:
             quantity=self.quantity,
             limits=self.predictor.limits,
             is_category=levels is not None,
+            observed=Observed(*rows.distribution(variable, values)),
         )
 
     def _slopes(self, variables: list[str]) -> dict[str, tuple[Floats, Floats]]:

@@ -202,6 +202,30 @@ class Estimable(ABC):
         """The indices of new rows, or of the model's own for None: NaN where one is `lacking`."""
         return self.indices(params, self.matrices_for(new))
 
+    def loglikeobs_for(
+        self, params: Floats, new: object, y: ArrayLike | None, sigma: ArrayLike | None
+    ) -> Floats:
+        """The log-likelihoods of new rows. A formula's frame holds their outcomes."""
+        if new is None or (y is None) == (self.source is None):
+            raise InputError(
+                "Give the new rows' regressors and then their y."
+                if self.source is None
+                else f"Give one frame, with the regressors and {self.source.response}, and no y."
+            )
+        if self.source is not None:
+            y, new = self.source.outcomes_of(new)
+        indices = self.indices_for(params, new)
+        assert y is not None
+        if np.shape(y)[:1] != indices.shape[1:]:
+            raise InputError(f"y needs a value for each of the {indices.shape[-1]:,} new rows.")
+        return self._loglikeobs_at(params, indices, y, sigma)
+
+    @abstractmethod
+    def _loglikeobs_at(
+        self, params: Floats, indices: Floats, y: ArrayLike, sigma: ArrayLike | None
+    ) -> Floats:
+        """The log-likelihoods of rows with these indices, and outcomes that are not yet checked."""
+
     def index_slopes(self, params: Floats, new: object) -> list[Floats]:
         """The derivatives of each index in its coefficients: for a linear index, its columns."""
         return self.matrices_with_gaps() if new is None else self.matrices_for(new)

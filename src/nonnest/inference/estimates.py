@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from nonnest._typing import Floats
+from nonnest.errors import InputError, suggestion
 from nonnest.report.document import Document, Reportable, Table, bound_headers, number
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
+
+    from nonnest.report.effects import Series
 
 _SHOWN_ROWS = 200
+# Outcomes, by name or by number.
+Choice: TypeAlias = str | int | Iterable[str | int] | None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -50,6 +56,48 @@ class Estimates(Reportable):
         numbers = {name: getattr(self, name) for name in ("estimate", "se", "lower", "upper")}
         return pd.DataFrame(labels | {k: v.ravel() for k, v in numbers.items() if v is not None})
 
+    def plot(self, ax: Axes | None = None, *, outcomes: Choice = None) -> Axes:
+        """Draw each estimate as a dot with its interval, in a panel for each outcome.
+
+        Parameters
+        ----------
+        ax
+            Axes on which to draw every outcome, in place of a new figure.
+        outcomes
+            Those to draw, by name or number. By default, all.
+
+        Returns
+        -------
+        The axes, or the first panel.
+        """
+        from nonnest.report.effects import plot_dots
+
+        series, title = self._series(outcomes), f"{self.title}, with {interval_text(self.alpha)}"
+        if len(self.labels) > 1 and len(series.names) == 1:
+            title = f"{self.title} of {series.names[0]}, with {interval_text(self.alpha)}"
+        return plot_dots(series, title, "row" not in self.labels, ax)
+
+    def _series(self, outcomes: Choice, only: Sequence[str] = ("",)) -> Series:
+        """`only` names the one outcome of estimates that have no axis for outcomes."""
+        from nonnest.report.effects import Series
+
+        labels, *others = self.labels.values()
+        names = [str(name) for name in (others[0] if others else only)]
+        wanted = [outcomes] if isinstance(outcomes, str | int | np.integer) else outcomes
+        places = []
+        for each in names if wanted is None else wanted:
+            if each not in names and not (others and each in range(len(names))):
+                listed = f": {', '.join(names)}" if others else ", for there is only one"
+                close = suggestion(each, names)
+                raise InputError(
+                    f"{each!r} is not among the outcomes to choose from{listed}.{close}"
+                )
+            places.append(names.index(each) if isinstance(each, str) else int(each))
+        if not places:
+            raise InputError("outcomes must name at least one.")
+        numbers = np.atleast_3d([self.estimate, self.lower, self.upper])
+        return Series(labels, [names[place] for place in places], numbers[..., places])
+
     def summary(self) -> Document:
         low, high = bound_headers(self.alpha)
         columns = {
@@ -72,3 +120,7 @@ class Estimates(Reportable):
                 cells[0] = ""
             rows.append(cells + [number(values.item(place)) for values in shown.values()])
         return Document(self.title, Table([*self.labels, *shown], rows), *notes)
+
+
+def interval_text(alpha: float) -> str:
+    return f"{100 * (1 - alpha):.6g}% interval"

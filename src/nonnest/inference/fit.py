@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING
 
@@ -21,8 +21,10 @@ from nonnest.report.document import Document, Reportable
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
     from nonnest.inference.bootstrap import Bootstrap
+    from nonnest.report.coefficients import Names
     from nonnest.report.tree import Drawing
 
 
@@ -191,21 +193,139 @@ class Fit(Intervals[Fitted], Reportable):
         index = pd.Index(self.param_names, name="parameter")
         return pd.DataFrame(np.column_stack([*columns, self.conf_int(alpha)]), index, names)
 
-    def predict(self, data: object = None, kind: str = "outcome") -> Floats:
-        """Probabilities for the fitted rows or for `data`, a column for each outcome.
+    def predict(
+        self, data: object = None, kind: str = "outcome", *, params: ArrayLike | None = None
+    ) -> Floats:
+        """Each row's probabilities, or for a model of a measurement its mean.
 
-        A binary model gives Pr(y = 1) alone, and a model of a measurement its mean.
-        `kind="move"` gives the probability of each
-        decision's second move once it is reached, and `kind="leaf"` that of each leaf. Some
-        models list further kinds in their own help. `data` is
-        a frame for a model built from a formula, and otherwise the constructor's matrices.
+        Parameters
+        ----------
+        data
+            New rows: a frame for a model built from a formula, and otherwise the constructor's
+            matrices. By default, the fitted rows.
+        kind
+            "outcome", "leaf", or "move" for each decision's second move once it is reached.
+            Some models list further kinds in their own help.
+        params
+            Parameters in place of the estimates: one vector, or a row for each of many draws from
+            a bootstrap or a posterior. A failed draw, all NaN, gives NaN.
+
+        Returns
+        -------
+        An array (rows, outcomes), or (draws, rows, outcomes). A binary model gives Pr(y = 1)
+        alone, and so like a mean lacks the last axis.
+
+        Examples
+        --------
+        >>> import nonnest
+        >>> fit = nonnest.Logit.from_formula("y ~ x", {"y": [0, 1, 0, 1], "x": [1, 2, 3, 4]}).fit()
+        >>> fit.predict({"x": [0, 1]}, params=[[0, 0], [0, 1]]).round(2)
+        array([[0.5 , 0.5 ],
+               [0.5 , 0.73]])
         """
-        return predictor_for(self, kind).predict(self.params, data)
+        predictor = predictor_for(self, kind)
+        if params is None:
+            return predictor.predict(self.params, data)
+        return predictor.predict_at(params, data)
+
+    def loglikeobs(
+        self, data: object = None, y: ArrayLike | None = None, *, sigma: ArrayLike | None = None
+    ) -> Floats:
+        """The unweighted log-likelihood of each new row at the estimates, as for cross-validation.
+
+        Parameters
+        ----------
+        data
+            As for `predict`. A formula's frame must also hold the outcome.
+        y
+            The new rows' outcomes, for a model built from arrays.
+        sigma
+            Their errors, for a least-squares model that has a sigma for each row.
+
+        Returns
+        -------
+        A value for each row. Without `data` they are `llobs`.
+
+        Examples
+        --------
+        >>> import nonnest
+        >>> fit = nonnest.Logit.from_formula("y ~ x", {"y": [0, 1, 0, 1], "x": [1, 2, 3, 4]}).fit()
+        >>> fit.loglikeobs({"y": [1, 0], "x": [2.5, 4]}).round(2)
+        array([-0.69, -1.59])
+        """
+        if data is None and y is None and sigma is None:
+            return self.llobs.copy()
+        return self.model.loglikeobs_for(self.params, data, y, sigma)
+
+    def plot(self, ax: Axes | None = None, *, alpha: float = 0.05) -> Axes:
+        """Draw a least-squares fit through its points, with its band, above its residuals.
+
+        Parameters
+        ----------
+        ax
+            Axes to draw on, in place of a new figure. The residuals go just below them.
+        alpha
+            The share of the band's intervals, one at each x, that may miss the true mean.
+
+        Returns
+        -------
+        The upper axes.
+        """
+        from nonnest.inference.plots import plot_least_squares
+
+        return plot_least_squares(self, alpha, ax)
+
+    def plot_coefficients(
+        self,
+        ax: Axes | None = None,
+        *,
+        keep: Names = None,
+        drop: Names = None,
+        rename: Mapping[str, str] | None = None,
+        alpha: float = 0.05,
+    ) -> Axes:
+        """Draw the slopes with their intervals, in a panel for each equation.
+
+        Parameters
+        ----------
+        ax
+            Axes on which to draw every equation, in place of a new figure.
+        keep, drop, rename
+            As for `table`. Only `keep` brings in intercepts, fixed effects and the errors' terms.
+        alpha
+            The share of intervals that may miss the truth.
+
+        Returns
+        -------
+        The axes, or the first panel.
+        """
+        from nonnest.inference.plots import plot_coefficients
+
+        return plot_coefficients(self, keep, drop, rename, alpha, ax)
 
     def predict_interval(
         self, data: object = None, kind: str = "outcome", *, alpha: float = 0.05
     ) -> Estimates:
-        """The probabilities of `predict`, with standard errors and intervals inside [0, 1]."""
+        """The probabilities of `predict`, with standard errors and intervals inside [0, 1].
+
+        Parameters
+        ----------
+        data, kind
+            As for `predict`.
+        alpha
+            The share of intervals that may miss the truth.
+
+        Returns
+        -------
+        The `estimate`, `se`, `lower` and `upper`, with `to_frame()` and `plot()`.
+
+        Examples
+        --------
+        >>> import nonnest
+        >>> fit = nonnest.Logit.from_formula("y ~ x", {"y": [0, 1, 0, 1], "x": [1, 2, 3, 4]}).fit()
+        >>> fit.predict_interval({"x": [2.5]}).conf_int().round(2)
+        array([[0.1, 0.9]])
+        """
         return Effects(self, data, kind, alpha).by_row()
 
     def first_difference(
@@ -221,6 +341,30 @@ class Fit(Intervals[Fitted], Reportable):
         """The mean change in each probability as `variable` goes from `low` to `high`.
 
         The other variables keep their values in the fitted rows, or in `data`.
+
+        Parameters
+        ----------
+        variable
+            A column of the data, or of the model's matrices.
+        low, high
+            Two numbers, or two levels of a category.
+        data
+            The rows to average over, in place of the fitted ones.
+        kind
+            As for `predict`.
+        alpha
+            The share of intervals that may miss the truth.
+
+        Returns
+        -------
+        The `estimate`, `se`, `lower` and `upper`, with `to_frame()` and `plot()`.
+
+        Examples
+        --------
+        >>> import nonnest
+        >>> fit = nonnest.Logit.from_formula("y ~ x", {"y": [0, 1, 0, 1], "x": [1, 2, 3, 4]}).fit()
+        >>> fit.first_difference("x", 1, 4).estimate.round(2)
+        array([0.59])
         """
         return Effects(self, data, kind, alpha, variable).first_difference(variable, low, high)
 
@@ -235,6 +379,28 @@ class Fit(Intervals[Fitted], Reportable):
         """The mean derivative of each probability in each variable, through all its terms.
 
         A category gets the change from its first level to each other level.
+
+        Parameters
+        ----------
+        variables
+            A name, or several. By default, all.
+        data
+            The rows to average over, in place of the fitted ones.
+        kind
+            As for `predict`.
+        alpha
+            The share of intervals that may miss the truth.
+
+        Returns
+        -------
+        The `estimate`, `se`, `lower` and `upper`, with `to_frame()` and `plot()`.
+
+        Examples
+        --------
+        >>> import nonnest
+        >>> fit = nonnest.Logit.from_formula("y ~ x", {"y": [0, 1, 0, 1], "x": [1, 2, 3, 4]}).fit()
+        >>> fit.marginal_effects().estimate.round(2)
+        array([0.18])
         """
         return Effects(self, data, kind, alpha).marginal(variables)
 
@@ -247,7 +413,32 @@ class Fit(Intervals[Fitted], Reportable):
         *,
         alpha: float = 0.05,
     ) -> ResponseCurve:
-        """Mean probabilities with `variable` at each of `values`, by default across its range."""
+        """Mean probabilities with `variable` at each of `values`, by default across its range.
+
+        Parameters
+        ----------
+        variable
+            A column of the data, or of the model's matrices.
+        values
+            Up to 10,000 numbers, or levels of a category.
+        data
+            The rows to average over, in place of the fitted ones.
+        kind
+            As for `predict`.
+        alpha
+            The share of intervals that may miss the truth.
+
+        Returns
+        -------
+        The `estimate`, `se`, `lower` and `upper`, with `to_frame()` and `plot()`.
+
+        Examples
+        --------
+        >>> import nonnest
+        >>> fit = nonnest.Logit.from_formula("y ~ x", {"y": [0, 1, 0, 1], "x": [1, 2, 3, 4]}).fit()
+        >>> fit.curve("x", [1, 4]).estimate.round(2)
+        array([0.2, 0.8])
+        """
         return Effects(self, data, kind, alpha, variable).curve(variable, values)
 
     def draw_tree(self, data: object = None) -> Drawing:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit, ndtri_exp
 
 from nonnest._typing import Booleans, Floats, LeafSets
@@ -73,6 +74,28 @@ class Predictor:
     def predict(self, params: Floats, data: object) -> Floats:
         indices = self._without_gaps(self.model.indices_for(params, data), data)
         return self.shape(self._with_gaps(self._values(indices), data))
+
+    def predict_at(self, params: ArrayLike, data: object) -> Floats:
+        """At other parameters, or at each row of a matrix of them. A row of NaN gives NaN."""
+        model, draws = self.model, np.asarray(getattr(params, "draws", params))
+        if draws.ndim != 2:
+            return self.predict(model.check_params(draws), data)
+        results = np.full((len(draws), *self.predict(self.fit.params, data).shape), np.nan)
+        # Reading a frame costs more than a prediction, so it is done once.
+        matrices = None if model.source is None or data is None else model.matrices_for(data)
+        for number, draw in enumerate(draws):
+            if (
+                draw.dtype.kind == "f"
+                and len(draw) == len(self.fit.params)
+                and np.isnan(draw).all()
+            ):
+                continue
+            point = model.check_params(draw)
+            if matrices is None:
+                results[number] = self.predict(point, data)
+            else:
+                results[number] = self.shape(self._values(model.indices(point, matrices)))
+        return results
 
     def _values(self, indices: Floats) -> Floats:
         return self.target.at(indices, 0)[0][:, None]

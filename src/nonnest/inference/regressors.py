@@ -100,6 +100,15 @@ class Regressors:
         observed = self.observed(variable)[slice(None) if weights is None else weights > 0]
         return np.linspace(np.nanmin(observed), np.nanmax(observed), n_points)
 
+    def distribution(self, variable: str, values: list[object]) -> tuple[Floats, Floats | None]:
+        """The fitted rows' values and weights. A category's are positions among `values`."""
+        observed, weights = self._located(variable, values), self.model.weights
+        used = ~np.isnan(observed) & (True if weights is None else weights > 0)
+        return observed[used], None if weights is None else weights[used]
+
+    def _located(self, variable: str, values: list[object]) -> Floats:
+        return self.observed(variable)
+
     def levels(self, variable: str) -> list[object] | None:
         """A category's levels, or None for a numeric variable."""
         return None
@@ -179,6 +188,15 @@ class FormulaRegressors(Regressors):
 
     def levels(self, variable: str) -> list[object] | None:
         return self.source.levels.get(variable)
+
+    def _located(self, variable: str, values: list[object]) -> Floats:
+        from nonnest.data.frames import PANDAS_LOCK
+
+        if self.levels(variable) is None:
+            return self.observed(variable)
+        with PANDAS_LOCK:
+            column = self.source.frame[variable].astype(object)
+            return column.map({value: k for k, value in enumerate(values)}.get).to_numpy(float)
 
     def rates(self, variable: str) -> dict[int, Floats | None]:
         if self._is_plain(variable):

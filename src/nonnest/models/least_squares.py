@@ -51,12 +51,7 @@ class LeastSquares(Model):
         self.errors_known = sigma is not None and bool(absolute_sigma)
         self.sigma, self._common_sigma = np.ones(self.n_rows), 1.0
         if sigma is not None:
-            errors = np.full(self.n_rows, sigma) if np.ndim(sigma) == 0 else sigma
-            self.sigma = as_column("sigma", errors, self.n_rows)
-            if (bad := np.flatnonzero(self.sigma <= 0)).size:
-                raise InputError(
-                    f"sigma must be positive, but row {bad[0]} has {self.sigma[bad[0]]}."
-                )
+            self.sigma = _as_errors(sigma, self.n_rows)
             is_common = self.n_rows and not np.ptp(self.sigma)
             self._common_sigma = self.sigma[0] if is_common else np.nan
 
@@ -109,6 +104,16 @@ class LeastSquares(Model):
         point = self.check_params(params)
         errors = (self.y - self.own_mean(point)) / self.sigma
         return normal_logs(errors, self.sigma, self.spread(point) ** 2)
+
+    def _loglikeobs_at(
+        self, params: Floats, indices: Floats, y: ArrayLike, sigma: ArrayLike | None
+    ) -> Floats:
+        """An unknown error variance keeps the value that is best for the fitted rows."""
+        if sigma is None and np.isnan(self._common_sigma):
+            raise InputError("This model has a sigma for each row. Give those of the new rows.")
+        values = as_column("y", y)
+        errors = _as_errors(self._common_sigma if sigma is None else sigma, len(values))
+        return normal_logs((values - indices[0]) / errors, errors, self.spread(params) ** 2)
 
     def loglike(self, params: ArrayLike) -> float:
         """The log-likelihood."""
@@ -329,6 +334,13 @@ class LeastSquares(Model):
 
 def normal_errors(uniforms: Floats, sd: float) -> Floats:
     return sd * ndtri(np.maximum(uniforms, 2.0**-54))  # A uniform may be exactly zero.
+
+
+def _as_errors(sigma: ArrayLike, n_rows: int) -> Floats:
+    errors = as_column("sigma", np.full(n_rows, sigma) if np.ndim(sigma) == 0 else sigma, n_rows)
+    if (bad := np.flatnonzero(errors <= 0)).size:
+        raise InputError(f"sigma must be positive, but row {bad[0]} has {errors[bad[0]]}.")
+    return errors
 
 
 def as_column(label: str, values: object, n_rows: int | None = None) -> Floats:

@@ -206,6 +206,14 @@ class LikelihoodModel(Model):
     def log_chance(self, indices: Floats, leaves: LeafSets, order: int) -> IndexDerivatives:
         return self.specification.family.derivatives(indices, leaves, order)
 
+    def _loglikeobs_at(
+        self, params: Floats, indices: Floats, y: ArrayLike, sigma: ArrayLike | None
+    ) -> Floats:
+        if sigma is not None:
+            raise InputError(f"sigma is for least squares, and this is {self.title}.")
+        y, family = self._check_y(y), self.specification.family
+        return family.derivatives(indices, self.leaf_sets(y), 0, self.responses(y))[0]
+
     def chances(self, indices: Floats) -> Floats:
         return self.specification.family.probabilities(indices)
 

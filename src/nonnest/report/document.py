@@ -13,8 +13,11 @@ _WIDTH = 88
 
 
 class Table(NamedTuple):
+    """`rules` numbers the rows that have a line above them."""
+
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
+    rules: Sequence[int] = ()
 
 
 class Document(str):
@@ -86,8 +89,10 @@ def _write(blocks: Sequence[str | Table], style: str) -> str:
 
 def _block(block: str | Table, style: str) -> str:
     if isinstance(block, Table):
-        return render(*block, style)
+        return render(block.headers, block.rows, style, block.rules)
     text = escape(block, style)
     if style == "html":
         return f"<p>{text}</p>"
+    if style == "latex":
+        return f"\\noindent {text}"
     return textwrap.fill(text, _WIDTH, break_on_hyphens=False) if style == "text" else text

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,14 +16,40 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMATS = ("png", "pdf", "svg")
+_PANELS_ACROSS = 4
 
 
 def axes(ax: Axes | None = None, **subplot_kw: Any) -> Axes:
     """`ax` itself, or the axes of a new figure made with `pyplot.subplots(**subplot_kw)`."""
-    if ax is not None:
-        return ax
+    return subplots(**subplot_kw) if ax is None else ax
+
+
+def subplots(**subplot_kw: Any) -> Any:
+    """The axes of `pyplot.subplots`: one, or an array of them."""
     pyplot = require("matplotlib.pyplot", "plot", "Plotting")
     return pyplot.subplots(**{"layout": "constrained"} | subplot_kw)[1]
+
+
+def panels(
+    titles: Sequence[str], size: tuple[float, float], margin: float = 0.4, **sharing: bool
+) -> list[Axes]:
+    """A new figure with a panel of `size` inches for each title, and a `margin` for labels."""
+    down = -(-len(titles) // _PANELS_ACROSS)
+    across = -(-len(titles) // down)
+    figsize = margin + across * size[0], down * size[1]
+    frames = list(
+        subplots(nrows=down, ncols=across, figsize=figsize, squeeze=False, **sharing).flat
+    )
+    for spare in frames[len(titles) :]:
+        spare.remove()
+    for frame, title in zip(frames, titles, strict=False):
+        frame.set_title(plain(title), fontsize="medium")
+        frame.tick_params(labelbottom=True)
+    return frames[: len(titles)]
+
+
+def open_frame(ax: Axes) -> None:
+    ax.spines[["top", "right"]].set_visible(False)
 
 
 def plain(text: object) -> str:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import html
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import zip_longest
+from math import inf
 from typing import TYPE_CHECKING
 
 from nonnest.errors import check_choice
@@ -15,7 +17,11 @@ if TYPE_CHECKING:
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _NUMBER = re.compile(r"[(\[<>]? ?[-+]?(\d[\d,]*\.?\d*(e[-+]?\d+)?|inf|nan)[%)\]*]*")
-_MINUS = re.compile(r"^(\(?)-(?=\d)")
+_MINUS = re.compile(r"(^\(?|(?<=\d to ))-(?=\d)")
+_STARS = re.compile(r"(?<=\d)(\{\*\}){1,3}(?= *(&|\\\\))")
+# The most characters across for each size of type, and the rows that a page holds.
+_LATEX_SIZES = {"small": 76, "footnotesize": 112, "scriptsize": inf}
+_PAGE_LINES, _STRAGGLERS = 44, 8
 _GREEK = {
     letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
     for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
@@ -57,8 +63,16 @@ def escape(text: object, style: str) -> str:
     return html.escape(line) if style == "html" else line
 
 
-def render(headers: Sequence[object], rows: Iterable[Sequence[object]], style: str = "text") -> str:
-    """A table of formatted cells. Columns of numbers align right, and the others left."""
+def render(
+    headers: Sequence[object],
+    rows: Iterable[Sequence[object]],
+    style: str = "text",
+    rules: Collection[int] = (),
+) -> str:
+    """A table of formatted cells. Columns of numbers align right, and the others left.
+
+    Text and LaTeX get a line above each of the rows that `rules` numbers.
+    """
     from tabulate import tabulate
 
     check_choice("style", style, _TABULATE)
@@ -70,13 +84,54 @@ def render(headers: Sequence[object], rows: Iterable[Sequence[object]], style: s
         colalign=[_alignment(column) for column in zip(*cells, strict=True)],
         disable_numparse=True,
     )
-    return f"\\begin{{center}}\\small\n{table}\n\\end{{center}}" if style == "latex" else table
+    if style not in ("text", "latex") or not cells:
+        return table
+    lines = table.splitlines()
+    if style == "latex":
+        return _latex_pages(lines, rules, [headers, *cells])
+    if rules and headers:
+        lines[2:] = _ruled(lines[2:], rules, lines[1])
+    return "\n".join(lines)
+
+
+def text_width(rows: Sequence[Sequence[object]]) -> int:
+    """The characters in a line of a table."""
+    return sum(
+        2 + max(len(str(cell)) for cell in each) for each in zip_longest(*rows, fillvalue="")
+    )
 
 
 def csv_text(frame: pd.DataFrame) -> str:
     """CSV without the index. Text that a spreadsheet would run gets a leading apostrophe."""
     safe = frame.map(_inert).rename(columns=_inert)
     return safe.to_csv(index=False, lineterminator="\n")
+
+
+def _ruled(lines: Sequence[str], rules: Collection[int], rule: str) -> list[str]:
+    return [f"{rule}\n{line}" if number in rules else line for number, line in enumerate(lines)]
+
+
+def _latex_pages(
+    lines: Sequence[str], rules: Collection[int], rows: Sequence[Sequence[object]]
+) -> str:
+    """Without packages, a wide table must shrink into the margins, and a long one be cut."""
+    head, body, foot = lines[: -len(rows) - 1], lines[-len(rows) - 1 : -2], lines[-2:]
+    body = _ruled([_STARS.sub(_raised, line) for line in body], rules, "\\hline")
+    width, pages = text_width(rows), [list[str]()]
+    for line, row in zip(body, rows[1:], strict=True):
+        if len(pages[-1]) >= _PAGE_LINES and row[0] and len(body) > _PAGE_LINES + _STRAGGLERS:
+            pages.append([])
+        pages[-1].append(line)
+    size = next(name for name, most in _LATEX_SIZES.items() if width <= most)
+    tables = ["\n".join([*head, *page, *foot]) for page in pages]
+    if width > _LATEX_SIZES["small"]:
+        tables = [f"\\makebox[0pt]{{%\n{table}}}" for table in tables]
+    return "\n\n".join(f"\\begin{{center}}\\{size}\n{table}\n\\end{{center}}" for table in tables)
+
+
+def _raised(stars: re.Match[str]) -> str:
+    """Stars that take no room, so that the digits stay in line."""
+    return f"\\rlap{{$^{{{'*' * stars[0].count('*')}}}$}}"
 
 
 def _alignment(column: Sequence[str]) -> str:

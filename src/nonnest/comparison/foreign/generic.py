@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 from statsmodels.base.model import LikelihoodModel
-from statsmodels.discrete.discrete_model import DiscreteModel, MNLogit
+from statsmodels.discrete.discrete_model import DiscreteModel
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.othermod.betareg import BetaModel
 
@@ -38,7 +38,7 @@ def generic_candidate(model: LikelihoodModel, params: Floats, is_regularised: bo
     read = Candidate("", llobs, len(params), y=model.endog)
     if isinstance(model, DiscreteModel | OrderedModel | BetaModel):
         read.is_discrete = not isinstance(model, BetaModel)
-    if type(model) in (OrderedModel, MNLogit):
+    if type(model) is OrderedModel:
         read.describe = partial(_structure, model)
     if not np.isfinite(llobs).all():
         return off_peak(read, llobs, is_regularised)
@@ -56,10 +56,9 @@ def generic_candidate(model: LikelihoodModel, params: Floats, is_regularised: bo
     return off_peak(read, llobs, is_regularised) if read.off_peak else read
 
 
-def _structure(model: OrderedModel | MNLogit) -> Structure:
+def _structure(model: OrderedModel) -> Structure:
     """The thresholds take the place of a constant."""
-    is_ordered, offset = type(model) is OrderedModel, getattr(model, "offset", None)
-    x = np.column_stack([model.exog, np.ones(len(model.endog))]) if is_ordered else model.exog
-    index = Index.of("index", x, np.zeros(x.shape[1]), 0.0 if offset is None else offset)
-    family = type(model).__name__, model.distr.name if is_ordered else None
-    return Structure(family, index.terms(), lists_all_reductions=False)
+    x = np.column_stack([np.ones(len(model.endog)), *([] if model.exog is None else [model.exog])])
+    offset = 0.0 if model.offset is None else model.offset
+    index = Index.of("index", x, np.zeros(x.shape[1]), offset)
+    return Structure(("ordered", model.distr.name), index.terms(), lists_all_reductions=False)

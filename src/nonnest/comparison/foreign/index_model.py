@@ -207,3 +207,11 @@ def independent_columns(x: Floats, tolerance: float = _COLLINEAR) -> np.ndarray:
     lengths = np.maximum(np.linalg.norm(x, axis=0), 1e-300)
     _, upper, order = qr(x / lengths, mode="raw", pivoting=True)
     return np.sort(order[: np.count_nonzero(np.abs(upper.diagonal()) > tolerance)])
+
+
+def coefficients_in(x: Floats, values: Floats) -> Floats:
+    """Those with which independent columns, in any units, form one vector of values or several."""
+    if not np.isfinite(values).all():
+        return np.full((x.shape[1], *values.shape[1:]), np.nan)
+    lengths = np.linalg.norm(x, axis=0)
+    return (np.linalg.lstsq(x / lengths, values)[0].T / lengths).T

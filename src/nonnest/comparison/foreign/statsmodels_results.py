@@ -19,11 +19,12 @@ from statsmodels.regression.linear_model import OLS
 
 from nonnest._typing import Floats
 from nonnest.comparison.candidates import SHORT_OF_PEAK, Candidate, Origin, frame_origin
+from nonnest.comparison.foreign.choices import own_choice_model
 from nonnest.comparison.foreign.counts import COUNT_MODELS, MEAN, count_model_of
 from nonnest.comparison.foreign.dependence import clusters_of
 from nonnest.comparison.foreign.generic import generic_candidate
 from nonnest.comparison.foreign.glm import GLM_MODELS, as_glm
-from nonnest.comparison.foreign.index_model import Index, off_peak
+from nonnest.comparison.foreign.index_model import Index, coefficients_in, off_peak
 from nonnest.comparison.own_fits import fit_candidate
 from nonnest.errors import InputError
 from nonnest.families.structure import Structure
@@ -84,13 +85,14 @@ def _likelihood(result: Results, params: Floats) -> Candidate:
     if type(model) in COUNT_MODELS:
         counts = count_model_of(model, params, partial(_mean_index, result))
         return counts.candidate(is_regularised)
+    if choice := own_choice_model(model, params):
+        return _refit(*choice, is_regularised)
     if type(model) not in GLM_MODELS:
         return generic_candidate(model, params, is_regularised)
     glm = as_glm(result, _mean_index(result, params))
     if ours := glm.own_model():
         index = glm.index
-        lengths = np.linalg.norm(index.columns, axis=0)
-        theirs = np.linalg.lstsq(index.columns / lengths, index.values - index.offset)[0] / lengths
+        theirs = coefficients_in(index.columns, index.values - index.offset)
         read = _refit(ours, theirs, is_regularised)
         if index.offset.any():
             read.y, read.describe = glm.y, partial(_with_offset, ours, read.fit, index)

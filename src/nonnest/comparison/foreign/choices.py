@@ -1,0 +1,60 @@
+"""statsmodels' multinomial and ordered models as ours, with their estimates in our terms."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+from scipy import stats
+from statsmodels.base.model import LikelihoodModel
+from statsmodels.discrete.discrete_model import MNLogit
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+from nonnest._core.family import MAX_LEAVES
+from nonnest._typing import Floats
+from nonnest.comparison.foreign.index_model import coefficients_in, independent_columns
+from nonnest.errors import InputError
+from nonnest.models.multinomial import Multinomial
+from nonnest.models.ordered import Ordered
+
+_LINKS = {stats.norm: "probit", stats.logistic: "logit"}
+
+
+def own_choice_model(
+    model: LikelihoodModel, params: Floats
+) -> tuple[Multinomial | Ordered, Floats] | None:
+    """None for what ours cannot be: an ordered model with an offset or another law, say."""
+    if type(model) is MNLogit and model.J <= MAX_LEAVES:
+        return _multinomial(model, params)
+    is_ordered = type(model) is OrderedModel and model.k_levels <= MAX_LEAVES
+    if is_ordered and model.offset is None and model.distr in _LINKS:
+        return _ordered(model, params)
+    return None
+
+
+def outcome_labels(model: MNLogit) -> list[str]:
+    """A formula calls the level a of y "y[a]"."""
+    labels = [str(label) for label in model._ynames_map.values()]
+    levels = [re.fullmatch(r"[^\[]+\[(.*)\]", label) for label in labels]
+    return [level[1] for level in levels if level] if all(levels) else labels
+
+
+def _multinomial(model: MNLogit, params: Floats) -> tuple[Multinomial, Floats]:
+    if not np.array_equal(model.wendog, np.eye(model.J)[model.endog]):
+        raise InputError(
+            "This MNLogit was fitted to shares or counts, so it is a quasi-likelihood, which "
+            "cannot be compared. Give it a row for each choice."
+        )
+    x = model.exog[:, independent_columns(model.exog)]
+    theirs = coefficients_in(x, model.exog @ params.reshape(model.J - 1, -1).T)
+    return Multinomial(model.endog, x, labels=outcome_labels(model)), theirs.ravel("F")
+
+
+def _ordered(model: OrderedModel, params: Floats) -> tuple[Ordered, Floats]:
+    n_rows, cuts = len(model.endog), model.transform_threshold_params(params)[1:-1]
+    given = np.empty((n_rows, 0)) if model.exog is None else model.exog
+    x = given[:, independent_columns(given - given.mean(axis=0))]
+    index = given @ params[: given.shape[1]]
+    *slopes, shift = coefficients_in(np.column_stack([x, np.ones(n_rows)]), index)
+    labels = [str(label) for label in model.labels]
+    return Ordered(model.endog, x, _LINKS[model.distr], labels=labels), np.r_[slopes, cuts - shift]

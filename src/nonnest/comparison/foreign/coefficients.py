@@ -1,0 +1,67 @@
+"""A statsmodels result's own estimates and errors, by equation and term."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+from statsmodels.base.model import LikelihoodModel, Results
+from statsmodels.discrete.count_model import GenericZeroInflated
+from statsmodels.discrete.discrete_model import MNLogit
+from statsmodels.discrete.truncated_model import HurdleCountModel
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+from nonnest._typing import Floats
+from nonnest.comparison.foreign.choices import outcome_labels
+from nonnest.report.coefficients import INTERCEPT, Coefficient
+
+_LEVEL = re.compile(r"\[[^\]]*\]")
+
+
+def coefficients_of_result(result: Results) -> list[Coefficient]:
+    model, params = result.model, np.asarray(result.params, float).ravel("F")
+    numbers = np.array([params, _figures(result, "bse"), _figures(result, "pvalues")])
+    found = []
+    for (name, equation, column), figures in zip(_names(model), numbers.T, strict=True):
+        term = _LEVEL.sub("", column)
+        # A factor without a level, as in C(g)[T.a]:x, is a slope.
+        is_dummy = all(_LEVEL.search(factor) for factor in re.split(r":(?![^\[]*\])", column))
+        column, term = (INTERCEPT, INTERCEPT) if column == "const" else (column, term)
+        found.append(Coefficient(name, equation, column, term, is_dummy, *figures))
+    return found
+
+
+def describe_errors(result: Results) -> str | None:
+    """Its standard errors are statsmodels' own, under that package's name for them."""
+    cov_type = getattr(getattr(result, "results_constrained", result), "cov_type", "nonrobust")
+    return None if cov_type == "nonrobust" else f"statsmodels' {cov_type} standard errors"
+
+
+def _figures(result: Results, name: str) -> Floats:
+    """A regularised fit has no errors, and nor has one whose Hessian could not be inverted."""
+    try:
+        with np.errstate(all="ignore"):
+            return np.asarray(getattr(result, name), float).ravel("F")
+    except (AttributeError, ValueError):
+        return np.full(np.size(result.params), np.nan)
+
+
+def _names(model: LikelihoodModel) -> list[tuple[str, str | None, str]]:
+    """Each parameter's name, equation and column."""
+    names = [str(name) for name in model.exog_names]
+    width = 0 if model.exog is None else model.exog.shape[1]
+    if isinstance(model, MNLogit):
+        outcomes = outcome_labels(model)[1:]
+        return [(f"{outcome}:{name}", outcome, name) for outcome in outcomes for name in names]
+    equations: list[str | None] = [""] * width
+    prefix = ""
+    if isinstance(model, GenericZeroInflated):
+        prefix, equations = "inflate_", [*["inflation"] * model.k_inflate, *["count"] * width]
+    elif isinstance(model, HurdleCountModel):
+        prefix, n_zero = "zm_", sum(name.startswith("zm_") for name in names)
+        equations = [*["hurdle"] * width, *[None] * (n_zero - width), *["count"] * width]
+    equations += [None] * (len(names) - len(equations))
+    columns = [n.removeprefix(prefix) if e else n for n, e in zip(names, equations, strict=True)]
+    if isinstance(model, OrderedModel):  # Its later thresholds are held as the logs of their gaps.
+        columns[width + 1 :] = [f"log gap to {name}" for name in names[width + 1 :]]
+    return list(zip(names, equations, columns, strict=True))

@@ -1,0 +1,144 @@
+"""The layout of several models' estimates, with each regressor in one row where that is denser."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import isfinite
+from typing import NamedTuple
+
+from nonnest.report.coefficients import INTERCEPT, Entry, full_label
+from nonnest.report.document import Table
+from nonnest.report.tables import text_width
+
+STARS = (0.05, 0.01, 0.001)
+LAYOUTS = ("auto", "rows", "columns")
+
+# With more lines, errors go beside their estimates if there is room, so that a page holds them.
+_MOST_STACKED, _MOST_BESIDE = 16, 100
+# Models that would make a table wider than this, in characters, go on to a further one.
+_WIDEST = 132
+_DENSE = 2 / 3
+
+
+class Shown(NamedTuple):
+    """One model: its lines, and the facts below them, such as its log-likelihood."""
+
+    name: str
+    entries: Sequence[Entry]
+    facts: Mapping[str, str]
+
+
+class _Column(NamedTuple):
+    model: int
+    equation: str
+    entries: dict[str, Entry]
+
+
+class Layout(NamedTuple):
+    """`equations` says whether those of a model lie in "rows", one below another, or "columns"."""
+
+    equations: str
+    digits: int
+    stars: bool
+
+    def tables(self, models: Sequence[Shown]) -> Iterator[Table]:
+        layout = self._replace(equations=_denser(models)) if self.equations == "auto" else self
+        first = 0
+        while first < len(models):
+            last = first + 1
+            while last < len(models) and layout._width(models[first : last + 1]) <= _WIDEST:
+                last += 1
+            yield layout._table(models[first:last])
+            first = last
+
+    def _width(self, models: Sequence[Shown]) -> int:
+        table = self._table(models)
+        return text_width([table.headers, *table.rows])
+
+    def _table(self, models: Sequence[Shown]) -> Table:
+        columns = _columns(models, self.equations)
+        headers = ["", *(models[column.model].name for column in columns)]
+        labels, blocks = _labels(columns, self.equations)
+        cells = [[self._cells(column.entries.get(label)) for column in columns] for label in labels]
+        lines = list(zip(labels, cells, strict=True))
+        body = [[label, *(" ".join(pair).strip() for pair in pairs)] for label, pairs in lines]
+        if len(labels) <= _MOST_STACKED or text_width([headers, *body]) > _MOST_BESIDE:
+            body = [row for label, pairs in lines for row in _stacked(label, pairs)]
+        top = [["", *(column.equation for column in columns)]]
+        top = top if any(top[0]) else []
+        body += [
+            [label, *("yes" if label in c.entries else "no" for c in columns)] for label in blocks
+        ]
+        leads = [k == 0 or columns[k - 1].model != c.model for k, c in enumerate(columns)]
+        owners = [
+            models[c.model].facts if lead else {} for c, lead in zip(columns, leads, strict=True)
+        ]
+        names = dict.fromkeys(name for model in models for name in model.facts)
+        facts = [[name, *(owner.get(name, "") for owner in owners)] for name in names]
+        rules = sorted({len(top), len(top) + len(body)} - {0})
+        return Table(headers, [*top, *body, *facts], rules)
+
+    def _cells(self, entry: Entry | None) -> tuple[str, str]:
+        if entry is None or (c := entry.coefficient) is None:
+            return "", ""
+        if not isfinite(c.estimate):
+            return "n/a", ""
+        marks = "*" * sum(bool(c.pvalue < level) for level in STARS if self.stars)
+        return self._number(c.estimate) + marks, f"({self._number(c.se)})"
+
+    def _number(self, value: float) -> str:
+        if value == 0 or 10.0**-self.digits <= abs(value) < 1e7:
+            return f"{value:.{self.digits}f}"
+        return f"{value:.{self.digits - 1}e}" if isfinite(value) else "n/a"
+
+
+def _stacked(label: str, pairs: Sequence[tuple[str, str]]) -> list[list[str]]:
+    return [[label, *(pair[0] for pair in pairs)], ["", *(pair[1] for pair in pairs)]]
+
+
+def _denser(models: Sequence[Shown]) -> str:
+    """Equations stay in rows unless that leaves many cells empty, and columns would save rows."""
+    columns = _columns(models, "rows")
+    n_rows, fewer = (len(_labels(_columns(models, way), way)[0]) for way in ("rows", "columns"))
+    filled = sum(len(column.entries) for column in columns)
+    return "columns" if filled < _DENSE * n_rows * len(columns) and fewer < n_rows else "rows"
+
+
+def _columns(models: Sequence[Shown], equations: str) -> list[_Column]:
+    """An equation that is only a constant gets a row, and no column of its own."""
+    columns = []
+    for number, model in enumerate(models):
+        own: dict[str, dict[str, Entry]] = {}
+        if equations == "columns":
+            own = {e.equation: {} for e in model.entries if e.equation and not _is_constant(e)}
+        first = next(iter(own), "")
+        own.setdefault(first, {})
+        for entry in model.entries:
+            if entry.equation in own:
+                own[entry.equation][entry.label] = entry
+            else:
+                own[first][full_label(entry)] = entry
+        columns += [_Column(number, equation, entries) for equation, entries in own.items()]
+    return columns
+
+
+def _is_constant(entry: Entry) -> bool:
+    return entry.coefficient is not None and entry.coefficient.column == INTERCEPT
+
+
+def _labels(columns: Sequence[_Column], equations: str) -> tuple[list[str], list[str]]:
+    """Those of the coefficients, in order, and those of the blocks of fixed effects."""
+    groups: dict[str | None, int] = {}
+    order: dict[str, tuple[int, ...]] = {}
+    blocks: dict[str, None] = {}
+    for column in columns:
+        for label, entry in column.entries.items():
+            if entry.coefficient is None:
+                blocks[label] = None
+                continue
+            is_further = entry.coefficient.equation is None
+            group = groups.setdefault(entry.equation, len(groups))
+            if equations == "columns":
+                group = 2 * (entry.equation != column.equation) + _is_constant(entry)
+            order.setdefault(label, (entry.rank, is_further, group))
+    return sorted(order, key=order.__getitem__), list(blocks)

@@ -1,0 +1,99 @@
+"""Each figure shows the numbers that it claims to."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import nonnest
+from nonnest.errors import InputError
+
+pyplot = pytest.importorskip("matplotlib.pyplot")
+
+DATA = pd.read_csv(Path(__file__).parents[2] / "examples" / "crisis.csv")
+WORDS = ["calm", "yield", "$fight$"]
+X = np.linspace(0, 5, 30)
+Y = 3 * np.exp(-X) + np.random.default_rng(0).normal(0, 0.1, 30)
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    pyplot.close("all")
+
+
+@pytest.fixture(scope="module")
+def rare():
+    weights = np.where(DATA.y == 0, 200, 1)
+    formula = "y ~ x1 + x2 | 0 | x3 | z1"
+    return nonnest.Strategic.from_formula(formula, DATA, weights, order=WORDS).fit()
+
+
+def test_rare_outcomes_get_scales_of_their_own(rare):
+    curve = rare.curve("z1")
+    panels = curve.plot().figure.axes
+    assert [panel.get_title() for panel in panels] == ["calm", "yield", r"\$fight\$"]
+    for panel, estimates in zip(panels, curve.estimate.T, strict=True):
+        np.testing.assert_allclose(panel.lines[0].get_ydata(), estimates)
+    assert panels[2].get_ylim()[1] < 2 * curve.upper[:, 2].max() < 0.1
+    assert curve.plot(pyplot.subplots()[1]).get_yscale() == "logit"
+    assert len(curve.plot(separate=False).figure.axes) == 1
+
+
+def test_outcomes_are_chosen_by_name_or_number(rare):
+    curve = rare.curve("z1")
+    ax = curve.plot(outcomes=["$fight$", 1], separate=False)
+    np.testing.assert_allclose([line.get_ydata() for line in ax.lines], curve.estimate.T[:0:-1])
+    with pytest.raises(InputError, match="calm, yield"):
+        curve.plot(outcomes="war")
+
+
+def test_a_curve_shows_where_the_data_lie():
+    data = DATA.assign(z=DATA.z1.where(DATA.index > 0, 20), g=np.where(DATA.x1 > 1, "a", "b"))
+    fit = nonnest.Logit.from_formula("war ~ z + g", data).fit()
+    ticks = np.array([line[0, 0] for line in fit.curve("z").plot().collections[-1].get_segments()])
+    assert ticks.max() == pytest.approx(20, abs=0.1)
+    assert not ((ticks > 6) & (ticks < 19)).any()
+    labels = [label.get_text() for label in fit.curve("g").plot().get_xticklabels()]
+    assert labels[0] == f"a\n(n = {(data.g == 'a').sum()})"
+
+
+def test_effects_and_coefficients_are_dots_with_their_intervals(rare):
+    effects = rare.marginal_effects()
+    panel = effects.plot().figure.axes[1]
+    np.testing.assert_allclose(panel.lines[0].get_xdata(), effects.estimate[:, 1])
+    ends = np.array(panel.collections[0].get_segments())[..., 0]
+    np.testing.assert_allclose(ends, effects.conf_int()[:, 1])
+    ax = rare.plot_coefficients(keep=["x2", "x1"], rename={"x1": "Power"}, alpha=0.1)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["x2", "Power"]
+    ends = np.array(ax.collections[0].get_segments())[..., 0]
+    np.testing.assert_allclose(ends, rare.conf_int(0.1)[[2, 1]])
+    titles = [panel.get_title() for panel in rare.plot_coefficients().figure.axes]
+    assert titles == ["u11(calm)", r"u14(\$fight\$)", r"u24(\$fight\$)"]
+
+
+def test_a_curve_is_drawn_with_its_band_and_residuals():
+    fit = nonnest.Curve(lambda x, a, b: a * np.exp(-b * x), X, Y, [1, 1], sigma=0.1).fit()
+    upper, lower = fit.plot().figure.axes
+    grid, mean = upper.lines[1].get_data()
+    np.testing.assert_allclose(mean, fit.predict(grid))
+    band = upper.collections[-1].get_paths()[0].vertices[:, 1]
+    assert band.max() == pytest.approx(fit.predict_interval(grid).upper.max())
+    np.testing.assert_allclose(lower.lines[1].get_ydata(), fit.resid / 0.1)
+
+
+@pytest.mark.parametrize(
+    ("model", "label"),
+    [
+        (nonnest.Curve(lambda x, a, b: a * x[0] + b * x[1], [X, X**2], Y, [1, 1]), "fitted value"),
+        (nonnest.Curve(lambda x, a: a * np.exp(-X), X, Y, [1]), "x"),
+        (nonnest.Linear.from_formula("y ~ t + I(t**2)", {"y": Y, "t": X}), "t"),
+        (nonnest.Linear.from_formula("x1 ~ x2 + z1", DATA), "fitted value"),
+    ],
+)
+def test_any_least_squares_fit_can_be_drawn(model, label):
+    fit = model.fit()
+    upper, lower = fit.plot().figure.axes
+    assert lower.get_xlabel() == label
+    assert upper.lines[1].get_ydata().max() == pytest.approx(fit.fittedvalues.max())
