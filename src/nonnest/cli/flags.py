@@ -2,8 +2,9 @@
 
 import argparse
 import csv
+import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 
@@ -15,6 +16,17 @@ def as_flag(name: str, value: object = None) -> str:
 def as_model_flag(name: str, value: object = None) -> str:
     """A model's `outcome` is --leaf, since --outcome belongs to the comparison."""
     return as_flag("leaf" if name == "outcome" else name, value)
+
+
+def with_negative_values(argv: Sequence[str]) -> list[str]:
+    """Join values such as -inf and -1,0,1 to their flags, or argparse takes them for flags."""
+    joined: list[str] = []
+    for word in argv:
+        if re.match(r"-(\.?\d|inf$)", word) and joined and re.fullmatch(r"--[\w-]+", joined[-1]):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def jobs(text: str) -> int:

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from nonnest import __version__
 from nonnest._parallel import Terminated, exit_on_sigterm
-from nonnest.cli.flags import as_flag
+from nonnest.cli.flags import as_flag, with_negative_values
 from nonnest.errors import InputError, option_spelling
 
 # Each is a module here, with EXAMPLES, add_arguments(parser) and run(args).
@@ -65,7 +65,7 @@ def _run(argv: Sequence[str]) -> None:
             command.add_arguments(subparser)
             subparser.epilog = command.EXAMPLES
             subparser.set_defaults(run=command.run)
-    args = parser.parse_args(argv)
+    args = parser.parse_args(with_negative_values(argv))
     option_spelling.set(as_flag)
     args.run(args)
 

@@ -1,6 +1,7 @@
 """The arguments that `nonnest fit` and `nonnest compare` share. Models come from the registry."""
 
 import argparse
+import re
 from collections import Counter
 from collections.abc import Mapping
 
@@ -52,7 +53,7 @@ class _ModelOption(argparse.Action):
         super().__init__(
             option_strings,
             dest,
-            nargs="?" if bool in first.types else None,
+            nargs=None if bool not in first.types else "?" if first.types[1:] else 0,
             default=argparse.SUPPRESS,
             choices=choices or None,
             help=_help(kinds),
@@ -61,7 +62,7 @@ class _ModelOption(argparse.Action):
         self.kinds = kinds
 
     def __call__(  # type: ignore[override]
-        self, parser: argparse.ArgumentParser, args: argparse.Namespace, text: str | None, flag: str
+        self, parser: argparse.ArgumentParser, args: argparse.Namespace, text: object, flag: str
     ) -> None:
         try:
             values = {kind: _value(text, about) for kind, about in self.kinds.items()}
@@ -78,8 +79,8 @@ class _ModelOption(argparse.Action):
         options[self.dest] = values[kind]
 
 
-def _value(text: str | None, about: Option) -> object:
-    if text is None:
+def _value(text: object, about: Option) -> object:
+    if not isinstance(text, str):  # The flag stands alone.
         return True
     return words(text) if about.holds in ("words", "columns") else typed(text, about.types)
 
@@ -129,7 +130,9 @@ def _add_models(parser: argparse.ArgumentParser) -> None:
     takers: dict[str, dict[str, Option]] = {}
     for kind, model in KINDS.items():
         shape = f'"{model.formula_shape}"'
-        add(as_flag(kind), action=_Model, const=kind, metavar="FORMULA", help=shape)
+        spelt_out = as_flag(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", model.__name__).lower())
+        flags = dict.fromkeys([spelt_out, as_flag(kind)])
+        add(*flags, action=_Model, dest=kind, const=kind, metavar="FORMULA", help=shape)
         for name, about in options_of(kind).items():
             takers.setdefault(name, {})[kind] = about
     add = parser.add_argument_group(
