@@ -1,5 +1,6 @@
 """Flags and study files give what the same options give in Python."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -82,3 +83,32 @@ def test_many_models_are_ranked_and_pairs_come_on_request(run):
     assert "Vuong" in whole
     assert "Vuong" not in brief
     assert "Did you mean 'z1'" in run("compare", "absent.csv", *flags, "--against", "z11", status=1)
+
+
+def test_a_study_file_takes_clusters_and_sampling_weights(run):
+    DATA.to_csv("data.csv", index=False)
+    keys = 'data = "data.csv"\nn = 270\nseed = 1\ncluster = "unit"\n'
+    keys += 'weights = "w"\nweight_type = "sampling"\n'
+    models = (f'model = "probit"\nformula = "war ~ {x}"\n' for x in ("z1", "x1"))
+    Path("study.toml").write_text(keys + "[truth]\n{}[[rivals]]\n{}".format(*models))
+    table = run("power", "study.toml", "--replications", "20", "--jobs", "1", "--csv", "-")
+    truth, rival = (
+        nonnest.Outline("probit", f"war ~ {x}").fit(DATA, "w", "sampling", cluster="unit")
+        for x in ("z1", "x1")
+    )
+    expected = nonnest.power(truth, [rival], 270, 20, seed=1, n_jobs=1).to_frame()
+    assert_allclose(pd.read_csv(io.StringIO(table)).power, expected.power)
+
+
+def test_a_study_file_takes_clusters_without_data(run):
+    Path("study.toml").write_text("""
+        n = 200
+        seed = 1
+        cluster_size = [1, 20]
+        cluster_correlation = { x = 0.5, error = 0.3 }
+        regressors = { x = "normal(0, 1)", z = "normal(0, 1)" }
+        truth = { model = "probit", formula = "x", params = [0, 0.5] }
+        rivals = [{ model = "probit", formula = "z" }]""")
+    text = " ".join(run("power", "study.toml", "--replications", "20", "--jobs", "1").split())
+    assert "clusters of 1 to 20 rows" in text
+    assert "0.3 for the errors, 0.5 for x" in text

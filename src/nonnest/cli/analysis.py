@@ -116,25 +116,23 @@ def _causes(
 def _with_order(
     outlines: Mapping[str, Outline], order: list[str], data: pd.DataFrame
 ) -> dict[str, Outline]:
-    """Give an order to the models whose outcome column holds mostly its labels."""
-    ordered = {}
+    """Give an order to the models whose outcome column matches its values best."""
+    ordered: dict[float, dict[str, Outline]] = {}
     for name, outline in outlines.items():
         response = left_factors(outline.response)[0].expr
-        reading = outline.kind.reading(outline.formula, None, **outline.options)
-        left = reading.outcomes or Numbers()
+        left = outline.kind.reading(outline.formula, None, **outline.options).outcomes or Numbers()
         if response not in data or (isinstance(left, Numbers) and not left.binary):
             continue
-        values = {_spelling(value): value for value in data[response].dropna().unique()}
-        if 2 * len(values.keys() & map(_spelling, order)) > max(len(values), len(order)):
-            labels = [values.get(_spelling(word), word) for word in order]
-            options = outline.given | {"order": labels}
-            ordered[name] = Outline(outline.kind, outline.formula, **options)
-    if not ordered:
+        values = {_spelling(value): value for value in data[response].dropna().unique().tolist()}
+        share = len(values.keys() & map(_spelling, order)) / max(len(values), len(order), 1)
+        options = outline.given | {"order": [values.get(_spelling(word), word) for word in order]}
+        ordered.setdefault(share, {})[name] = Outline(outline.kind, outline.formula, **options)
+    if max(ordered, default=0) <= 0.5:
         raise InputError(
             f"No model's outcome holds the values of --order: {listing(order)}. To give words to "
             "numbered outcomes, put --labels after their model."
         )
-    return {**outlines, **ordered}
+    return {**outlines, **ordered[max(ordered)]}
 
 
 def _spelling(value: object) -> str:
