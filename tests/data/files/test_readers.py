@@ -326,3 +326,15 @@ def test_reading_leaves_the_process_as_it_was(read):
     before = csv.field_size_limit(), list(warnings.filters)
     read(TEXT)
     assert (csv.field_size_limit(), warnings.filters) == before
+
+
+@pytest.mark.parametrize("name", ["plain.ods", "merged.xls"])
+def test_other_kinds_of_workbook(name):
+    expected = {"g": [*"aabb"], "x": [0.5, 1.839, -2, 3], "id": ["008", "8", "1.1", "1.10"]}
+    assert read_table(REFERENCE / name, expected).to_dict("list") == expected
+
+
+def test_merged_cells_that_cannot_be_filled_are_refused_if_they_matter():
+    with pytest.raises(InputError, match="merged"):
+        read_table(REFERENCE / "merged.ods", ["g", "x"])
+    assert len(read_table(REFERENCE / "merged.ods", ["y", "x"])) == 4
