@@ -127,7 +127,9 @@ class FittedParams(Generic[Fitted]):
     def unit_errors(self, clusters: Integers | None) -> UnitErrors:
         """The jackknife over these clusters, or over the rows."""
         units, is_linear = self._units(clusters), self.squares is not None
-        return UnitErrors(*self._scores_and_slopes(), self._exact_hessian(), units, is_linear)
+        are_scales = np.array([each.limits == (0, inf) for each in self.model.transforms])
+        rows = self._scores_and_slopes()
+        return UnitErrors(*rows, self._exact_hessian(), units, is_linear, are_scales)
 
     def _scores_and_slopes(self) -> tuple[Floats, Floats | None]:
         """Each row's score and, in a model of one index, the root of its information."""
@@ -223,7 +225,7 @@ class FittedParams(Generic[Fitted]):
     def _df(self) -> Floats | float:
         """`df_params`, as one number where they are all the same."""
         if self.counts_units:
-            return self._own_errors.degrees(self.surface.jacobian(self.theta))
+            return self._degrees(self.surface.jacobian(self.theta))
         return self.df_tests
 
     def _degrees(self, gradients: Floats) -> Floats:

@@ -18,12 +18,20 @@ class UnitErrors:
 
     `scores` (P, n) are unweighted, and `hessian` is the weighted sum. The module `jackknife`
     explains `slopes`. Covariances and gradients are in the same coordinates as these.
+    `are_scales` marks the coordinates that are logs of positive parameters.
     """
 
     def __init__(
-        self, scores: Floats, slopes: Floats | None, hessian: Floats, units: Units, is_linear: bool
+        self,
+        scores: Floats,
+        slopes: Floats | None,
+        hessian: Floats,
+        units: Units,
+        is_linear: bool,
+        are_scales: Booleans,
     ) -> None:
         self.units, self._hessian, self._is_linear = units, hessian, is_linear
+        self._are_scales = are_scales
         leverage = Leverage(self._slopes(scores, slopes), units)
         totals = leverage.inflate(units.total(units.weigh(scores[None])))
         self._changes = inverse(-hessian) @ totals
@@ -70,7 +78,10 @@ class UnitErrors:
         if not self._is_linear:
             # Units that happen to be alike both exaggerate such estimates and hide their error.
             degrees = (degrees + 1) / 2
-        return np.clip(np.minimum(degrees, 1 / np.vecdot(mixed**2, counts) - 1), 1, None)
+        degrees = np.minimum(degrees, 1 / np.vecdot(mixed**2, counts) - 1)
+        # A scale's scores are squares, so skewed that few units mostly understate it and its error.
+        is_scale = ~gradients[:, ~self._are_scales].any(axis=1)
+        return np.maximum(np.where(is_scale, degrees / 2, degrees), 1)
 
     def joint_test(
         self,
