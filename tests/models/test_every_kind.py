@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nonnest
-from designs import EXAMPLES, differences
+from designs import EXAMPLES, REGRESSORS, differences
 from nonnest.cli.flags import as_model_flag
 from nonnest.cli.main import main
 from nonnest.inference.prediction import predictor_for
@@ -169,3 +169,46 @@ def test_the_command_line_has_a_flag(name, tmp_path, capsys):
     formula = example.outline(left).formula
     main(["fit", str(tmp_path / "data.csv"), f"--{example.kind}", formula, *flags, "--json"])
     assert f"{fit.llf:.5f}"[:-1] in json.dumps(json.loads(capsys.readouterr().out))
+
+
+def run_study(truth, rivals, **design):
+    study = nonnest.power(truth, rivals, n=1000, replications=12, seed=0, n_jobs=1, **design)
+    assert not study.records(0)["status"].any()
+    return study
+
+
+def test_a_study_of_outlines_recovers_the_truth(name):
+    example = EXAMPLES[name]
+    laws = dict.fromkeys(REGRESSORS, "normal(0, 1)")
+    rival = example.outline(extra="noise")
+    study = run_study(example.outline(), rival, params=example.truth(), regressors=laws)
+    estimates = study.estimates()
+    assert (estimates.bias.abs() < 1.2 * estimates.rmse).all()
+    assert estimates.coverage.mean() > 0.8
+    assert study.design["pairs"][0]["relation"] == "a in b"
+
+
+def test_a_study_of_fits_gives_the_verdicts_of_compare(name):
+    fit, data, left = fitted(name)
+    rival = EXAMPLES[name].outline(left, "I(a**2)")
+    study = run_study(fit, rival.fit(data))
+    frame = study.data(3)
+    (pair,) = nonnest.compare(EXAMPLES[name].outline(left).fit(frame), rival.fit(frame)).pairs
+    assert study.records(0)["0.score_pvalue"][3] == pytest.approx(pair["pvalue"], abs=1e-3)
+
+
+def test_a_study_file_can_name_it(name, tmp_path, capsys):
+    example = EXAMPLES[name]
+    keys = {"model": example.kind, **example.options}
+    model = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
+    larger = example.outline(extra="noise").formula
+    lines = [
+        *["n = 400", "replications = 4", "seed = 1", "[regressors]"],
+        *(f'{column} = "normal(0, 1)"' for column in REGRESSORS),
+        *["[truth]", *model, f'formula = "{example.right}"'],
+        f"params = {example.truth().tolist()}",
+        *["[[rivals]]", *model, f'formula = "{larger}"'],
+    ]
+    (tmp_path / "study.toml").write_text("\n".join(lines))
+    assert not main(["power", str(tmp_path / "study.toml"), "--jobs", "1"])
+    assert "400" in capsys.readouterr().out

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nonnest._typing import Floats, Integers
+from nonnest.errors import InputError
 from nonnest.estimation import squares
 from nonnest.estimation.curve_search import solve_curve
-from nonnest.errors import InputError
 from nonnest.models.curve import Curve
 from nonnest.models.least_squares import LeastSquares
 

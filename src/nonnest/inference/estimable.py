@@ -123,7 +123,9 @@ class Estimable(ABC):
         """Every equation's matrix, from one for each of `given_blocks`."""
         blocks = self.given_blocks
         return [
-            given[blocks.index(block)] if block in blocks else np.ones((n_rows, len(block.columns)))
+            given[blocks.index(block)]
+            if block in blocks
+            else np.broadcast_to(1.0, (n_rows, len(block.columns)))
             for block in self.equations
         ]
 

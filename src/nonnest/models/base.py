@@ -283,6 +283,17 @@ class Model(Estimable):
         A view is None for the outcomes themselves, or a class for each of their codes.
         """
 
+    @abstractmethod
+    def evaluate_samples(
+        self,
+        row_data: Sequence[Floats],
+        y: np.ndarray,
+        params: Floats,
+        rows: Integers | None = None,
+        weights: Floats | None = None,
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each sample's log-likelihoods, scores and Hessian at its own row of `params`."""
+
     def refitter(self, start: Floats, penalty: Penalty | None) -> Callable[[Floats], SampleFits]:
         held = self.row_data() if penalty and penalty.needs_every_value else self.held_row_data()
         return partial(self.without_rows()._refit, held, self.y, start, penalty)

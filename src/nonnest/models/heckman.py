@@ -101,7 +101,7 @@ class Heckman(PartlyMeasured):
         return super().responses(y)[::-1]
 
     def amounts(self, y: Floats) -> Floats:
-        return y[..., 1]
+        return np.where(y[..., 0], y[..., 1], np.nan)
 
     def _from_amounts(self, amounts: Floats) -> Floats:
         return np.stack([~np.isnan(amounts), amounts], axis=-1)

@@ -363,7 +363,6 @@ class LikelihoodModel(Model):
         rows: Integers | None = None,
         weights: Floats | None = None,
     ) -> tuple[Floats, Floats, Floats]:
-        """Each sample's log-likelihoods, scores and Hessian at its own row of `params`."""
         leaves, responses = self.leaf_sets(y), self.responses(y)
         return evaluate_samples(
             self.specification,

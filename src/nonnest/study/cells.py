@@ -46,6 +46,13 @@ def read_grid(n: object, error_sd: object, grid: object) -> list[dict[str, float
     return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
 
+def count_params(params: Params | None, cell: Mapping[str, float]) -> int:
+    """How many of the truth's parameters the user has stated, or put on the grid."""
+    if isinstance(params, Mapping | None) or hasattr(params, "to_dict"):
+        return len({*dict({} if params is None else params), *cell} - {"n", "error_sd"})  # type: ignore[arg-type]
+    return len(listed("params", params))
+
+
 def stated_params(truth: GivenModel, params: Params | None) -> dict[str, float]:
     """The truth's parameters by name: a fit's own, and then those stated."""
     if not truth.model:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from nonnest.errors import InputError
 from nonnest.estimation.samples import SampleFits
 from nonnest.estimation.specification import STATUSES, Penalty
 from nonnest.models.base import Model
-from nonnest.models.likelihood_model import LikelihoodModel
 from nonnest.study.clusters import following_uniforms
 from nonnest.study.populations import Samples
 from nonnest.study.row_data import RowData, take_rows
@@ -92,6 +91,7 @@ class ModelFitter(Fitter):
     """One of nonnest's models, held without rows. `codes` turn the truth's outcomes into its own.
 
     `estimates` are those of the fit that the user gave, and `spread` the size of its errors.
+    Measurements come in the form of the model `drawn_as`, if that is known.
     """
 
     model: Model
@@ -99,6 +99,7 @@ class ModelFitter(Fitter):
     penalty: Penalty | None
     estimates: Floats | None
     spread: float
+    drawn_as: Model | None = None
 
     @property
     def penalty_name(self) -> str | None:
@@ -125,8 +126,7 @@ class ModelFitter(Fitter):
 
         def at(params: Floats) -> LogLikelihoods:
             data = self.row_data(samples), self._outcomes(samples)
-            model = cast(LikelihoodModel, self.model)  # Least squares has the same method.
-            found = model.evaluate_samples(*data, params, samples.rows, samples.weights)
+            found = self.model.evaluate_samples(*data, params, samples.rows, samples.weights)
             return LogLikelihoods(*found)
 
         return Fits(results, self._batches(results, at), single)
@@ -150,6 +150,8 @@ class ModelFitter(Fitter):
         return model.draw(row_data, params, samples.uniforms, samples.rows, size)
 
     def _outcomes(self, samples: Samples) -> np.ndarray:
+        if self.drawn_as:
+            return self.model.recode(self.drawn_as, samples.y)
         if self.codes is None or self.codes == tuple(range(len(self.codes))):
             return samples.y
         return samples.shared(self.codes, np.take, self.codes, samples.y)
@@ -171,7 +173,7 @@ class FunctionFitter(Fitter):
     def on_pilot(self, pilot: Samples) -> Candidate:
         """Here an exception is a fault in the function, and is not caught."""
         seen = candidate(self.function(self.frame(pilot, 0)))
-        if seen.n_params is None or len(seen.llobs) != pilot.y.size:
+        if seen.n_params is None or len(seen.llobs) != pilot.shape[1]:
             raise InputError(
                 f"The function {self.name!r} must return a fit with `n_params`, and with `llobs` "
                 "for every row of its data."

@@ -191,7 +191,7 @@ def _array_columns(model: Model) -> Columns:
         vectors = vectors_of([model.x])
         names = getattr(model.x, "columns", [f"x{j + 1}" for j in range(len(vectors))])
         return dict(zip(names, vectors, strict=True))
-    vectors, spans = vectors_of(model.matrices()), (b.span for b in model.regressor_equations)
+    vectors, spans = vectors_of(model.matrices()), (b.span for b in model.given_blocks)
     return {k: x for s in spans for k, x in zip(model.param_names[s], vectors[s], strict=True)}
 
 

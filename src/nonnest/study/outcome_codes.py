@@ -3,17 +3,60 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from nonnest.comparison.coarsening import Classes, against_the_rest, classes_seen
 from nonnest.errors import InputError
 from nonnest.families.outcomes import Outcomes
-from nonnest.study.distributions import Columns
+from nonnest.models.base import Model
+from nonnest.models.density import DensityModel
+from nonnest.study.distributions import Column, Columns
 from nonnest.study.given import GivenModel, paired_rows
 from nonnest.study.populations import OUTCOME, columns_of
 
 _MOST_OUTCOMES = 64
+
+
+class Measured(NamedTuple):
+    """One of a model's responses, from measurements in the form of the model `drawn_as`."""
+
+    model: Model
+    drawn_as: Model | None
+    number: int
+
+    def __call__(self, y: np.ndarray) -> np.ndarray:
+        own = self.model.recode(self.drawn_as, y) if self.drawn_as else y
+        return own.reshape(len(y), -1)[:, self.number]
+
+
+def build_outlines(given: Sequence[GivenModel], pilot: Columns, n_params: int) -> None:
+    """An outline with an open number of outcomes takes it from the truth or its parameters."""
+    truth, *rivals = given
+    if truth.outline:
+        truth.model = truth.outline.build(pilot, n_params=n_params)
+    if truth.model:
+        count = len(truth.model.outcomes.sets) if truth.model.outcomes else 2
+    else:
+        count = _count_drawn(pilot)
+    for each in rivals:
+        each.model = each.outline.build(pilot, count) if each.outline else each.model
+
+
+def drawn_as(given: Sequence[GivenModel]) -> Model | None:
+    """The model whose form the measurements take. A function's follow a rival that has several."""
+    if truth := given[0].model:
+        return None if truth.outcomes else truth.without_rows()
+    several = (each.model for each in given if each.model and each.model.y.ndim > 1)
+    return next((model.without_rows() for model in several), None)
+
+
+def outcome_names(model: Model | None) -> tuple[str, ...]:
+    """The columns that hold the outcomes in a study's frames."""
+    if isinstance(model, DensityModel) and model.y.ndim > 1:
+        return model.left_side.names
+    return (OUTCOME,)
 
 
 def true_outcomes(given: Sequence[GivenModel], pilot: Columns) -> Outcomes | None:
@@ -23,7 +66,7 @@ def true_outcomes(given: Sequence[GivenModel], pilot: Columns) -> Outcomes | Non
     counts = [len(each.model.outcomes.sets) for each in given if each.model and each.model.outcomes]
     if not counts:
         return None
-    count = max(*counts, min(len(np.unique(pilot[OUTCOME])), _MOST_OUTCOMES))
+    count = max(*counts, _count_drawn(pilot))
     return Outcomes([str(code) for code in range(count)], [])
 
 
@@ -57,24 +100,29 @@ def own_codes(
     return codes
 
 
-def response_columns(given: Sequence[GivenModel], is_coded: bool) -> Columns:
-    """For each column that a formula reads outcomes from, its value at each true outcome.
-
-    None stands for a measurement itself.
-    """
+def response_columns(
+    given: Sequence[GivenModel], is_coded: bool, form: Model | None
+) -> dict[str, Column | Measured]:
+    """For each column that a formula reads outcomes from, its value at each true outcome."""
     truth = given[0]
-    found: Columns = {}
+    found: dict[str, Column | Measured] = {}
     for each in given:
         if each.outline or not each.model or not (source := each.model.source):
             continue
-        if not is_coded and source.response in source.frame:
-            found[source.response] = None
+        if not is_coded:
+            for k, name in enumerate(source.response_names):
+                if name in source.frame:
+                    found.setdefault(name, Measured(each.model.without_rows(), form, k))
         elif truth.model and _codes_seen(truth, each):
             true_rows, rows = paired_rows(truth, each)
             examples = rows[np.unique(truth.model.y[true_rows], return_index=True)[1]]
             left = source.frame.drop(columns=source.variables)
             found = columns_of(left.iloc[examples]) | found
     return found
+
+
+def _count_drawn(pilot: Columns) -> int:
+    return min(max(len(np.unique(pilot.get(OUTCOME, ()))), 2), _MOST_OUTCOMES)
 
 
 def _codes_seen(truth: GivenModel, given: GivenModel) -> Classes | None:
@@ -105,10 +153,11 @@ def _check_same_measurement(truth: GivenModel, given: GivenModel) -> None:
     if not (truth.fit and given.fit and truth.model and given.model):
         return
     a, b = truth.model, given.model
-    if given.rows is None and a.source and b.source:
+    if given.rows is None and a.source and b.source and a.y.ndim == b.y.ndim:
         is_same = a.source.response == b.source.response
     else:
-        is_same = np.allclose(a.y[truth.rows], b.y[given.rows], atol=0, equal_nan=True)
+        true_rows, rows = paired_rows(truth, given)
+        is_same = np.allclose(b.recode(a, a.y[true_rows]), b.y[rows], atol=0, equal_nan=True)
     if not is_same:
         raise InputError(
             f"{truth.name} and {given.name} explain different outcomes, so their likelihoods "

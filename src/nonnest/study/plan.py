@@ -15,13 +15,13 @@ from nonnest.families.outcomes import Outcomes
 from nonnest.models.base import Model
 from nonnest.models.likelihood_model import LikelihoodModel
 from nonnest.study import fingerprint, outcome_codes, row_data
-from nonnest.study.cells import Params, params_at, stated_params
+from nonnest.study.cells import Params, count_params, params_at, stated_params
 from nonnest.study.checkpoint import Json
 from nonnest.study.distributions import Columns
 from nonnest.study.fitters import CAUSES, Fitter, FunctionFitter, ModelFitter
 from nonnest.study.given import GivenModel, formula_variables
 from nonnest.study.matchups import GivenTest, Matchup, check_matched, make_matchup
-from nonnest.study.populations import OUTCOME, Population, ResampledRows
+from nonnest.study.populations import Population, ResampledRows
 from nonnest.study.runner import Pace
 from nonnest.study.simulation import Cell, DataProcess, Simulation, pack
 
@@ -56,7 +56,7 @@ def make_plan(
     fitted = given if fit_truth and not given[0].function else given[1:]
     if len(fitted) < 2:
         raise InputError("The truth is not among the fitted models, so give at least two rivals.")
-    process, built = _make_process(given, population, grid[0], outcome)
+    process, built = _make_process(given, population, grid[0], params, outcome)
     fitters = [built.get(each.name) or _function_fitter(each, process) for each in fitted]
     stated = stated_params(given[0], params)
     cells = [Cell(values, params_at(given[0].model, stated, values), ()) for values in grid]
@@ -101,23 +101,28 @@ def _make_process(
     given: Sequence[GivenModel],
     population: Population,
     first_cell: Mapping[str, float],
+    params: Params | None,
     outcome: int | str | None,
 ) -> tuple[DataProcess, dict[str, ModelFitter]]:
     """The process, and a fitter for every model that is not a function."""
     truth, columns = given[0], population.pilot(first_cell).columns
-    if truth.function and OUTCOME not in columns:
-        raise InputError(f"A function as truth must return its outcomes in a column {OUTCOME!r}.")
-    for each in given:
-        each.model = each.outline.build(columns) if each.outline else each.model
+    outcome_codes.build_outlines(given, columns, count_params(params, first_cell))
+    form = outcome_codes.drawn_as(given)
+    names = outcome_codes.outcome_names(form)
+    if truth.function and not {*names} <= columns.keys():
+        listed = f"{'columns' if names[1:] else 'a column'} {' and '.join(map(repr, names))}"
+        raise InputError(f"A function as truth must return its outcomes in {listed}.")
     outcomes, fitters = outcome_codes.true_outcomes(given, columns), {}
     for each in given:
         if each.model:
             data = _row_data(each, each.model, population, columns)
             fitter = fitters[each.name] = _model_fitter(each, each.model, data)
             fitter.codes = outcome_codes.own_codes(truth, each, outcomes, outcome)
-    responses = outcome_codes.response_columns(given, outcomes is not None)
+            fitter.drawn_as = form
+    responses = outcome_codes.response_columns(given, outcomes is not None, form)
     used = formula_variables(given) if population.cluster_design else frozenset()
-    return DataProcess(population, fitters.get(truth.name), outcomes, responses, used), fitters
+    process = DataProcess(population, fitters.get(truth.name), outcomes, names, responses, used)
+    return process, fitters
 
 
 def _row_data(

@@ -29,14 +29,15 @@ class StoredRows:
 class StackedColumns:
     """Each equation's columns by name, stacked once for all the models that use them."""
 
-    equations: tuple[tuple[str, ...], ...]
+    model: Model
 
     def __call__(self, samples: Samples) -> list[Floats]:
         size = samples.uniforms.size
-        return [
-            samples.shared(names, plain.stack, names, samples.columns, size)
-            for names in self.equations
+        given = [
+            samples.shared(block.columns, plain.stack, block.columns, samples.columns, size)
+            for block in self.model.given_blocks
         ]
+        return self.model.complete(given, size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +54,9 @@ RowData: TypeAlias = StoredRows | StackedColumns | EvaluatedFormula
 
 
 def for_new_rows(model: Model, pilot: Columns) -> StackedColumns | EvaluatedFormula:
-    free = model.regressor_equations
-    equations = tuple(
-        block.columns if block in free else (plain.INTERCEPT,) * len(block.columns)
-        for block in model.equations
-    )
-    used = {name for names in equations for name in names} - {plain.INTERCEPT}
+    used = {name for block in model.given_blocks for name in block.columns} - {plain.INTERCEPT}
     if all(plain.is_plain(name, pilot) for name in used):
-        return StackedColumns(equations)
+        return StackedColumns(model.without_rows())
     return EvaluatedFormula(model)
 
 

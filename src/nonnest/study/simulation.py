@@ -13,9 +13,10 @@ import numpy as np
 from nonnest._typing import Floats
 from nonnest.data.arrays import as_codes
 from nonnest.families.outcomes import Outcomes
-from nonnest.study.distributions import Columns
+from nonnest.study.distributions import Column, Columns
 from nonnest.study.fitters import Fitter, ModelFitter
 from nonnest.study.matchups import Matchup
+from nonnest.study.outcome_codes import Measured
 from nonnest.study.populations import OUTCOME, Population, Samples
 from nonnest.study.streams import by_block
 
@@ -41,15 +42,16 @@ class Cell(NamedTuple):
 class DataProcess:
     """How data arise. Without a `truth`, the population's own function draws the outcomes too.
 
-    `outcomes` are None if y is a measurement. `responses` give, for each column that the user's
-    formulas read outcomes from, its value at each outcome; None stands for y itself.
+    `outcomes` are None if y is a measurement, and `outcome_names` are y's columns in a frame.
+    `responses` give each column that the user's formulas read outcomes from, by outcome.
     The column of any clusters must not replace one of `regressors`.
     """
 
     population: Population
     truth: ModelFitter | None
     outcomes: Outcomes | None
-    responses: Columns
+    outcome_names: tuple[str, ...]
+    responses: Mapping[str, Column | Measured]
     regressors: frozenset[str]
 
     def draw(self, seed: int, cell: Cell, wanted: range) -> Samples:
@@ -69,17 +71,25 @@ class DataProcess:
 
         rows, y = samples.rows_of(sample), samples.y[sample]
         columns: Columns = {name: column[rows] for name, column in samples.columns.items()}
-        spelt = {name: y if x is None else x[y] for name, x in self.responses.items()}
-        name = "outcome" if self.truth and OUTCOME in columns else OUTCOME
+        spelt = {
+            name: x(y) if isinstance(x, Measured) else x[y] for name, x in self.responses.items()
+        }
+        names = self.outcome_names
+        if self.truth and names == (OUTCOME,) and OUTCOME in columns:
+            names = ("outcome",)
+        drawn = dict(zip(names, y.reshape(len(y), -1).T, strict=True))
         if samples.weights is not None:
             columns[_unused("weight", columns)] = samples.weights[sample]
         if samples.clusters is not None and (design := self.population.cluster_design):
             columns[_unused(design.column, self.regressors)] = samples.clusters[sample]
-        return pd.DataFrame({name: y} | columns | spelt)
+        return pd.DataFrame(drawn | columns | spelt)
 
     def _completed(self, samples: Samples, cell: Cell) -> Samples:
         if self.truth and cell.params is not None:
             samples.y = self.truth.simulate(samples, cell.params, cell.values.get("error_sd", 1.0))
+        elif len(self.outcome_names) > 1:
+            y = np.stack([samples.columns[name] for name in self.outcome_names], -1, dtype=float)
+            samples.y = y.reshape(*samples.shape, -1)
         else:
             y = np.asarray(samples.columns[OUTCOME])
             y = as_codes(y, len(self.outcomes.sets)) if self.outcomes else y
