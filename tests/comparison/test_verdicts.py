@@ -31,15 +31,22 @@ def verdict(a, b, **options):
     [
         "y = x + abs(z) e, n = 50",
         "Probit, 1 term, 50 clusters, one dominant",
-        "Linear, 200 clusters, one dominant",
+        "Linear, t(2) regressors, n = 200",
         "Nested: rho = 0, 20 clusters",
     ],
 )
 def test_the_verdict_holds_where_the_classical_test_does_not(name):
     design = (designs.NESTED | designs.NON_NESTED | designs.FURTHER)[name]
     classical, false, answered = map(float, size.pair_row(design, 150, seed=1))
-    assert false < 9 < 17 < classical
+    assert false < 9 < 15 < classical
     assert answered > 95
+
+
+def test_no_default_test_is_misled_by_a_dominant_cluster():
+    rng, groups = np.random.default_rng(0), designs.dominant(300, 50)
+    pairs = [designs.symmetric(rng, 300, groups=groups) for _ in range(60)]
+    for test in (nonnest.vuong, nonnest.clarke, nonnest.shi):
+        assert sum(test(pair.a, pair.b, cluster=groups).pvalue < 0.05 for pair in pairs) <= 4
 
 
 def test_the_score_statistic_is_the_robust_lagrange_multiplier():

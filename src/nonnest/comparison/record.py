@@ -150,7 +150,7 @@ class Test(Generic[AnyResult]):
         """The p-values of those replications whose fits exist and differ."""
         z = self.statistics(numbers, rule)
         toward = rule.direction * z if rule.direction else np.abs(z)
-        return rule.sides * upper_tail(toward, numbers.get("df"))
+        return rule.sides * upper_tail(toward, z_degrees(numbers))
 
     def rejections(self, numbers: Numbers, rule: Rule) -> Booleans:
         return self.pvalues(numbers, rule) <= rule.alpha
@@ -202,6 +202,22 @@ def penalty(correction: str, extra_params: np.ndarray | int, n: Floats | float) 
     """What a correction takes from the likelihood ratio for the first model's extra parameters."""
     price = np.log(n) / 2 if correction == "bic" else float(correction == "aic")
     return np.multiply(extra_params, price)
+
+
+def keep_z_degrees(differences: Differences) -> Numbers:
+    """`z_df`, for a z test with clusters: G - 1 if they are equal, and fewer if they are uneven.
+
+    A cluster's variance can grow as the square of its size, and then the few largest set the
+    standard error. This is Satterthwaite's count of them, less one.
+    """
+    if differences.sampling.clusters is None:
+        return {}
+    parts = differences.spread.shares[:, 0] ** 2
+    return {"z_df": np.maximum(parts.sum(axis=-1) ** 2 / np.vecdot(parts, parts) - 1, 1)}
+
+
+def z_degrees(numbers: Numbers) -> Floats | None:
+    return numbers.get("z_df", numbers.get("df"))
 
 
 def check_constant(constant: object) -> float:

@@ -14,7 +14,7 @@ from nonnest.comparison.candidates import Cluster
 from nonnest.comparison.circumstances import Circumstances
 from nonnest.comparison.differences import Differences, Numbers
 from nonnest.comparison.pair import Pair
-from nonnest.comparison.record import Rule, Test, penalty
+from nonnest.comparison.record import Rule, Test, keep_z_degrees, penalty
 from nonnest.comparison.results import Result, pvalue_text
 from nonnest.comparison.sample import each_times
 from nonnest.comparison.tails import binomial_tail, matched_level
@@ -160,7 +160,8 @@ class Calibrated(SignTest):
     def reduce(self, differences: Differences) -> Numbers:
         count = differences.shared(_count)
         variances = _count_variances(differences, count)
-        return super().reduce(differences) | count.by_correction("count_variance", variances)
+        numbers = super().reduce(differences) | keep_z_degrees(differences)
+        return numbers | count.by_correction("count_variance", variances)
 
     def variances(self, numbers: Numbers, rule: Rule) -> Floats:
         return numbers[f"count_variance_{rule.correction}"]

@@ -13,7 +13,7 @@ from nonnest.comparison.candidates import Cluster
 from nonnest.comparison.circumstances import Circumstances
 from nonnest.comparison.differences import Differences, Numbers
 from nonnest.comparison.pair import Pair
-from nonnest.comparison.record import Rule, Test, penalty
+from nonnest.comparison.record import Rule, Test, keep_z_degrees, penalty, z_degrees
 from nonnest.comparison.results import DifferenceResult
 from nonnest.comparison.tails import matched_level, upper_quantile
 from nonnest.errors import InputError, option
@@ -77,6 +77,9 @@ class Vuong(Test[DifferenceResult]):
     needs_maxima = takes_nested = False
     takes_collapsed = takes_correction = can_match = True
 
+    def reduce(self, differences: Differences) -> Numbers:
+        return keep_z_degrees(differences)
+
     def leads(self, numbers: Numbers, rule: Rule) -> Floats:
         return numbers["lr"] - penalty(rule.correction, numbers["extra_params"], numbers["n"])
 
@@ -91,7 +94,7 @@ class Vuong(Test[DifferenceResult]):
             self.figures(numbers, rule, circumstances),
             lead=float(self.leads(numbers, rule)[0]) / n,
             omega2=float(numbers["variance"][0]) / n,
-            critical_value=upper_quantile(_tail_level(numbers, rule), numbers.get("df")).item(),
+            critical_value=upper_quantile(_tail_level(numbers, rule), z_degrees(numbers)).item(),
             margin=partial(_margin, numbers),
         )
 
@@ -108,7 +111,8 @@ class CautiousVuong(Test[DifferenceResult]):
     def reduce(self, differences: Differences) -> Numbers:
         """A bare vector has no count of parameters to correct for."""
         is_counted = differences.circumstances is None or differences.circumstances.counts_params
-        return {"akaike_penalty": differences.numbers["extra_params"] * float(is_counted)}
+        price = differences.numbers["extra_params"] * float(is_counted)
+        return {"akaike_penalty": price} | keep_z_degrees(differences)
 
     def leads(self, numbers: Numbers, rule: Rule) -> Floats:
         """The lead nearer to zero, or zero if the two disagree."""
@@ -142,5 +146,5 @@ def _tail_level(numbers: Numbers, rule: Rule) -> Floats | float:
 
 
 def _margin(numbers: Numbers, alpha: float) -> float:
-    critical = upper_quantile(alpha / 2, numbers.get("df"))
+    critical = upper_quantile(alpha / 2, z_degrees(numbers))
     return float((critical * numbers["variance"] ** 0.5 / numbers["n"])[0])
