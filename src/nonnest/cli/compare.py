@@ -2,7 +2,7 @@
 
 import argparse
 
-from nonnest.cli.flags import typed
+from nonnest.cli.flags import name_or_number
 from nonnest.cli.options import STYLES, add_shared_arguments, outlines_of
 from nonnest.errors import InputError, check_choice
 
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for model size, in Vuong's and Clarke's tests (default none)",
     )
     group.add_argument(
-        "--outcome", type=typed, metavar="LEAF", help="compare on this outcome or not"
+        "--outcome", type=name_or_number, metavar="LEAF", help="compare on this outcome or not"
     )
     group.add_argument("--against", metavar="NAME", help="test only this model against each rival")
     group.add_argument(

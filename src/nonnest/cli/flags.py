@@ -7,6 +7,11 @@ import shlex
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from nonnest.data.formula import split_at
+
+# --keep belongs to the reading of a file.
+TABLE_FLAGS = {"keep": "show", "drop": "hide"}
+
 
 def as_flag(name: str, value: object = None) -> str:
     flag = "--" + name.removeprefix("n_").replace("_", "-")
@@ -16,6 +21,10 @@ def as_flag(name: str, value: object = None) -> str:
 def as_model_flag(name: str, value: object = None) -> str:
     """A model's `outcome` is --leaf, since --outcome belongs to the comparison."""
     return as_flag("leaf" if name == "outcome" else name, value)
+
+
+def as_table_flag(name: str, value: object = None) -> str:
+    return as_flag(TABLE_FLAGS.get(name, name), value)
 
 
 def with_negative_values(argv: Sequence[str]) -> list[str]:
@@ -40,7 +49,19 @@ def words(text: str) -> list[str]:
     return [word.strip() for word in next(csv.reader(text.splitlines(), skipinitialspace=True), [])]
 
 
-def typed(text: str, types: Collection[type] = (int, str)) -> object:
+def new_name(text: str) -> tuple[str, str]:
+    """A term such as I(x==1) may hold the sign too, but only inside brackets."""
+    name, *others = split_at(text, "=")
+    if not others:
+        raise argparse.ArgumentTypeError(f"give NAME=TEXT, not {text!r}")
+    return name, text.strip().removeprefix(name).partition("=")[2].strip()
+
+
+def name_or_number(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
+def typed(text: str, types: Collection[type]) -> object:
     """The value of the first of `types` that `text` spells. Lists and tables hold numbers."""
     if dict in types and "=" in text:
         pairs = (word.partition("=") for word in words(text))

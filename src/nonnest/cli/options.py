@@ -5,15 +5,17 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from nonnest.cli.flags import as_flag, as_model_flag, jobs, typed, words
+from nonnest.cli.flags import TABLE_FLAGS, as_flag, as_model_flag, jobs, new_name, typed, words
 from nonnest.data.arrays import WEIGHT_TYPES
 from nonnest.errors import InputError
 from nonnest.inference.covariance import COV_TYPES
 from nonnest.kinds import KINDS
 from nonnest.models.base import Option
 from nonnest.outline import Outline
+from nonnest.report.side_by_side import LAYOUTS
 
 STYLES = ("json", "csv", "latex", "markdown", "html")
+_OF_TABLES = ("keep", "drop", "rename", "fixed_effects", "equations", "digits", "stars")
 _OF_EVERY_KIND = {
     "name": Option("its name in the output"),
     "labels": Option("your words for its numbered outcomes, first to last", (list,), holds="words"),
@@ -121,7 +123,7 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for style in STYLES:
         group.add_argument(f"--{style}", nargs="?", const="-", metavar="PATH")
-    group.add_argument("--stars", action="store_true", help="mark significant estimates in tables")
+    _add_tables(parser)
 
 
 def _add_models(parser: argparse.ArgumentParser) -> None:
@@ -173,6 +175,30 @@ def _add_estimation(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, help="the bootstrap's seed")
     add("--jobs", type=jobs, default=1, help="cores to use, or -1 for all (default 1)")
     add("--alpha", type=float, default=0.05, help="the level (default 0.05)")
+
+
+def _add_tables(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "tables", "NAMES are parameters, regressors, terms or equations, and * stands for any text."
+    ).add_argument
+    for flag, text in (
+        ("--show", "only these, in this order"),
+        ("--hide", "leave these out"),
+        ("--fixed-effects", "terms that get one row (default: over 7 levels)"),
+    ):
+        add(flag, type=words, action="extend", metavar="NAMES", help=text)
+    renaming = "the text to show for a name; repeatable"
+    add("--rename", type=new_name, action="append", metavar="NAME=TEXT", help=renaming)
+    add("--equations", choices=LAYOUTS, help="where a model's equations lie (default auto)")
+    add("--digits", type=int, metavar="N", help="decimal places (default 3)")
+    add("--stars", action="store_true", default=None, help="mark significant estimates")
+
+
+def table_options(args: argparse.Namespace) -> argparse.Namespace:
+    """The arguments of `table` that flags have given."""
+    given = {name: getattr(args, TABLE_FLAGS.get(name, name)) for name in _OF_TABLES}
+    given["rename"] = args.rename and dict(args.rename)
+    return argparse.Namespace(**{name: given[name] for name in given if given[name] is not None})
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ import argparse
 import json
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -14,9 +14,10 @@ import pandas as pd
 
 from nonnest import __version__
 from nonnest.cli.destinations import check_paths, write_all
-from nonnest.cli.options import STYLES
+from nonnest.cli.flags import as_table_flag
+from nonnest.cli.options import STYLES, table_options
 from nonnest.comparison.table import table
-from nonnest.errors import InputError
+from nonnest.errors import InputError, option_spelling
 from nonnest.report.document import Document
 from nonnest.report.tables import csv_text
 
@@ -29,13 +30,18 @@ if TYPE_CHECKING:
     from nonnest.inference.fit import Fit
 
 
-def check_destinations(args: argparse.Namespace) -> None:
-    """Refuse, before any work is done, outputs that cannot all be written."""
+def check_destinations(args: argparse.Namespace, also_used: Collection[str] = ()) -> None:
+    """Refuse, before any work is done, outputs that cannot all be written.
+
+    `also_used` are the options of tables that a plot takes too.
+    """
     paths = [getattr(args, style) for style in STYLES]
     if paths.count("-") > 1:
         raise InputError("Only one format can go to standard output: give the others a PATH.")
-    if args.stars and not (args.latex or args.markdown or args.html):
-        raise InputError("--stars is for tables: add --latex, --markdown or --html.")
+    unused = [name for name in vars(table_options(args)) if name not in also_used]
+    if unused and not (args.latex or args.markdown or args.html):
+        flag = as_table_flag(unused[0])
+        raise InputError(f"{flag} is for tables: add --latex, --markdown or --html.")
     check_paths(paths, args.plot, [args.file])
 
 
@@ -45,6 +51,7 @@ def write_results(
     comparison: Comparison | None,
     plot: Callable[[], Axes],
 ) -> None:
+    option_spelling.set(as_table_flag)
     if args.csv == "-" and (analysis.n_dropped or analysis.encoding):
         print(analysis.describe_rows(), file=sys.stderr)
     formats = [(getattr(args, s), partial(_content, s, args, analysis, comparison)) for s in STYLES]
@@ -72,7 +79,7 @@ def _content(
         names=analysis.names,
         tests=False if comparison is None else comparison,
         bootstraps=analysis.bootstraps,
-        stars=args.stars,
+        **vars(table_options(args)),
     )
     return getattr(Document(*document.blocks, analysis.describe_rows()), f"as_{style}")() + "\n"
 

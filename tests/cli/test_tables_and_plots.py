@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+CRISIS = Path(__file__).parents[2] / "examples" / "crisis.csv"
+GAME = "--strategic", "a + r ~ x1 | 0 + x2 | x3 | z1", "--labels", "quiet,give in,fight"
+PROBIT = "--probit", "war ~ x1 + z1 + I(d == 1) + g"
+
+
+def first_cells(markdown):
+    return [line.split("|")[1].strip() for line in markdown.splitlines() if line.startswith("|")]
+
+
+def test_a_tables_rows_are_chosen_and_renamed(run):
+    flags = "--show", "z1,I(d*", "--show", "x1", "--rename", "x1=Power, x = 1", "--digits", "1"
+    flags += "--rename", "I(d == 1)=Democracy"
+    rows = first_cells(run("fit", CRISIS, *PROBIT, *flags, "--markdown"))
+    assert [row for row in rows if row][1:4] == ["z1", "Democracy", "Power, x = 1"]
+    text = run("fit", CRISIS, *PROBIT, "--hide", "Intercept", "--fixed-effects", "g", "--markdown")
+    assert not any(word in text for word in ("Intercept", "south"))
+
+
+def test_a_misspelt_row_names_its_flag_and_costs_no_other_output(run):
+    flags = "--hide", "x11", "--latex", "o.tex", "--csv", "o.csv"
+    assert "--hide names 'x11'" in run("fit", CRISIS, *PROBIT, *flags, status=1, prints=True)
+    assert "x1" in set(pd.read_csv("o.csv").name)
+
+
+@pytest.mark.parametrize(
+    ("flags", "shown", "hidden"),
+    [
+        ([*GAME, "--along", "x1", "--plot-outcomes", "fight"], "fight", "quiet"),
+        ([*GAME, "--draw", "effects", "--plot-outcomes", "0,give in"], "quiet", "fight"),
+        ([*PROBIT, "--draw", "coefficients", "--hide", "g", "--rename", "x1=Own"], "Own", "south"),
+        (["--linear", "x4 ~ x1", "--draw", "residuals"], "esidual", "z1"),
+    ],
+)
+def test_each_plot_of_a_fit(run, flags, shown, hidden):
+    run("fit", CRISIS, *flags, "--plot", "plot.svg")
+    labels = "".join(line for line in Path("plot.svg").read_text().splitlines() if "<!--" in line)
+    assert (shown in labels, hidden in labels) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--show", "x1"], "--show is for tables"),
+        (["--draw", "effects"], "goes together"),
+        (["--plot-outcomes", "1"], "--along or --draw effects"),
+    ],
+)
+def test_no_flag_is_ignored(run, flags, message):
+    assert message in run("fit", CRISIS, *PROBIT, *flags, status=1)
