@@ -134,6 +134,7 @@ def test_what_is_not_a_maximised_likelihood_is_refused():
         (sm.OLS(AMOUNT, X).fit_regularized(alpha=0.5), fit("WLS", [0]), "does not maximise"),
         (sm.NegativeBinomial(COUNT, X).fit(maxiter=1, disp=0), rival, "did not converge"),
         (separated, fit("Probit", [0, 1]), "separation"),
+        (TruncatedLFPoisson(COUNT, X, exposure=W + 2).fit(disp=0), rival, "twice"),
         (poisson, rival, "fit\\(\\) first"),
     ]
     for a, b, words in refused:

@@ -12,7 +12,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from nonnest._core.family import MAX_LEAVES
 from nonnest._typing import Floats
-from nonnest.comparison.foreign.index_model import coefficients_in, independent_columns
+from nonnest.comparison.foreign.index_model import Index, coefficients_in, independent_columns
 from nonnest.errors import InputError
 from nonnest.models.multinomial import Multinomial
 from nonnest.models.ordered import Ordered
@@ -45,9 +45,9 @@ def _multinomial(model: MNLogit, params: Floats) -> tuple[Multinomial, Floats]:
             "This MNLogit was fitted to shares or counts, so it is a quasi-likelihood, which "
             "cannot be compared. Give it a row for each choice."
         )
-    x = model.exog[:, independent_columns(model.exog)]
-    theirs = coefficients_in(x, model.exog @ params.reshape(model.J - 1, -1).T)
-    return Multinomial(model.endog, x, labels=outcome_labels(model)), theirs.ravel("F")
+    index = Index.of("", model.exog, params.reshape(model.J - 1, -1).T)
+    ours = Multinomial(model.endog, index.columns, labels=outcome_labels(model))
+    return ours, index.params.ravel("F")
 
 
 def _ordered(model: OrderedModel, params: Floats) -> tuple[Ordered, Floats]:

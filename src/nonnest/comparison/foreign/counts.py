@@ -133,6 +133,11 @@ def count_model_of(
         counts = Counts(POISSON, inflation=model.inflation)
     elif type(model) in _TRUNCATED:
         counts = Counts(POISSON, truncation=int(model.trunc))
+        if not np.array_equal(getattr(model, "exposure", 0), getattr(main, "exposure", 0)):
+            raise InputError(
+                "statsmodels takes the logarithm of a truncated model's exposure twice, so this "
+                "fit is wrong. Give that logarithm as offset= in its place."
+            )
     elif type(model) is truncated_model.HurdleCountModel:
         main, zeros = model.model2.model_main, model.model1.model_main
         first, params = np.split(params, [width + (type(zeros) is not discrete_model.Poisson)])
@@ -156,7 +161,8 @@ def traced_rows(family: Family, *responses: Floats) -> Rows:
 
 def are_whole(values: Floats) -> bool:
     """To within what a ratio loses in single precision."""
-    return bool(np.allclose(values, np.rint(values), rtol=2e-7, atol=1e-9))
+    nearest = np.rint(values)
+    return np.array_equal(values, nearest) or bool(np.allclose(values, nearest, 2e-7, 1e-9))
 
 
 def whole_numbers(values: Floats) -> Floats:

@@ -156,6 +156,8 @@ class Generalised:
             raise InputError(
                 f"statsmodels cannot evaluate this {self.family.__name__} likelihood in every row. "
                 "Check that the outcome and the fitted means lie in the family's range."
+                + " Before version 0.15 it overflows on large outcomes."
+                * is_tweedie
             )
         if self.scale is None:
             best = minimize_scalar(loss, bounds=(guess - 10, guess + 10)).x

@@ -13,7 +13,9 @@ from scipy.linalg import qr
 from nonnest._typing import Booleans, Floats
 from nonnest.comparison.candidates import SHORT_OF_PEAK, Candidate
 from nonnest.estimation.maximise import newton
+from nonnest.estimation.squares import triangle
 from nonnest.families.structure import Signs, Structure, Term
+from nonnest.inference.covariance import inverse
 
 # From the indices (K, n): the rows' log-likelihoods, and their derivatives (K, n) and (K, K, n).
 Rows: TypeAlias = Callable[[Floats], tuple[Floats, Floats, Floats]]
@@ -22,6 +24,8 @@ REGULARISED = "it is regularised"
 NOT_CONVERGED = "statsmodels did not converge. Refit with a higher maxiter or another method."
 
 _COLLINEAR = 1e-11
+# Estimates are taken as they are if Newton's step would move no index by this much.
+_SETTLED = 1e-5
 # Below this curvature a row, the estimates have run off along a direction.
 _FLAT = 1e-7
 # A search that starts further toward an edge than this index can stall on the plateau there.
@@ -29,15 +33,17 @@ _CLEAR_OF_EDGE = -4.0
 
 
 class Index(NamedTuple):
-    """One linear index: independent `columns`, an `offset`, and its `values` in the fit.
+    """One linear index: independent `columns`, the fit's `params` for them, and an `offset`.
 
-    One that `has_edge` removes a part of the model as it runs to minus infinity.
+    `root` is the columns' triangular factor. An index that `has_edge` removes a part of the model
+    as it runs to minus infinity.
     """
 
     quantity: Hashable
     columns: Floats
+    root: Floats
+    params: Floats
     offset: Floats
-    values: Floats
     has_edge: bool = False
 
     @classmethod
@@ -46,18 +52,35 @@ class Index(NamedTuple):
     ) -> Index:
         """Leaves out the redundant columns that statsmodels lets through."""
         x, offset = np.asarray(x, float), np.zeros(len(x)) + offset
-        return cls(quantity, x[:, independent_columns(x)], offset, x @ params + offset)
+        root = triangle([x]) if x.size else np.empty((0, 0))
+        if len(kept := independent_columns(root)) < x.shape[1]:
+            params = coefficients_in(root[:, kept], root @ params)
+            x, root = x[:, kept], np.linalg.qr(root[:, kept], mode="r")
+        return cls(quantity, x, root, params, offset)
 
     @classmethod
     def constant(cls, quantity: Hashable, value: float, n_rows: int) -> Index:
-        return cls.of(quantity, np.ones((n_rows, 1)), np.array([value]))
+        ones, root = np.ones((n_rows, 1)), np.sqrt([[n_rows]])
+        return cls(quantity, ones, root, np.array([value]), np.zeros(n_rows))
 
     @classmethod
     def fixed(cls, quantity: Hashable, values: Floats) -> Index:
-        return cls(quantity, np.empty((len(values), 0)), values, values)
+        return cls.of(quantity, np.empty((len(values), 0)), np.empty(0), values)
+
+    @property
+    def values(self) -> Floats:
+        return self.columns @ self.params + self.offset
 
     def shifted(self, by: Floats) -> Index:
-        return self._replace(offset=self.offset + by, values=self.values + by)
+        return self._replace(offset=self.offset + by)
+
+    def orthogonal(self, size: float) -> Index:
+        """The same index from uncorrelated columns, each with a root mean square of `size`."""
+        length = size * np.sqrt(len(self.columns))
+        columns = (np.linalg.inv(self.root).T * length @ self.columns.T).T
+        with np.errstate(invalid="ignore"):  # a failed fit's estimates may be infinite
+            params = self.root @ self.params / length
+        return self._replace(columns=columns, root=length * np.eye(len(params)), params=params)
 
     def terms(self, signs: Signs | None = None) -> list[Term]:
         signs = signs or {self.quantity: 1.0}
@@ -81,11 +104,7 @@ class IndexModel:
 
     @cached_property
     def indices(self) -> list[Index]:
-        sizes = np.sqrt(len(self.y)) * np.array([self.unit] + [1.0] * (len(self.given) - 1))
-        return [
-            index._replace(columns=np.linalg.qr(index.columns)[0] * size)
-            for index, size in zip(self.given, sizes, strict=True)
-        ]
+        return [index.orthogonal(1.0 if k else self.unit) for k, index in enumerate(self.given)]
 
     def evaluate(self, params: Floats) -> tuple[Floats, Floats, Floats]:
         """The rows' log-likelihoods, the scores (P, n) and the Hessian."""
@@ -102,11 +121,14 @@ class IndexModel:
 
     def candidate(self, is_regularised: bool) -> Candidate:
         """The fit at its maximum or supremum, unless statsmodels' estimates lie well below it."""
-        theirs = self._coefficients([index.values for index in self.indices])
-        llobs = self.evaluate(theirs)[0]
-        peak = newton(self._totals, self._start()) if len(theirs) else None
-        params = peak.theta if peak else theirs
-        top, scores, hessian = self.evaluate(params)
+        params = np.concatenate([index.params for index in self.indices])
+        llobs, scores, hessian = self.evaluate(params)
+        top, peak = llobs, None
+        step = inverse(-hessian) @ (scores @ self._shares) * self._mean_weight if len(params) else 0
+        # On the way to an edge the steps stay long, however little they gain.
+        if not np.abs(step).max() < _SETTLED:
+            peak = newton(self._totals, self._start())
+            params, (top, scores, hessian) = peak.theta, self.evaluate(peak.theta)
         read = Candidate("", top, len(params), lambda: (scores, hessian), y=self.y)
         read.describe = lambda: self.describe(self.indices)
         read.is_discrete, read.params, read.evaluate = self.is_discrete, params, self.evaluate
@@ -120,7 +142,8 @@ class IndexModel:
             read.differentiate = lambda: (curved.T @ scores, curved.T @ hessian @ curved)
             self._mark_limit(read, axes[:, is_flat])
         read.weights = self.weights
-        read.check_peak()
+        if peak:
+            read.check_peak()
         is_short = not (top - llobs) @ self._shares < SHORT_OF_PEAK
         is_excused = not is_regularised and (read.is_at_supremum or self._was_misled(llobs))
         if read.off_peak or (is_short and not is_excused):
@@ -145,23 +168,14 @@ class IndexModel:
         pairs = zip(self.indices, np.split(params, ends[:-1]), strict=True)
         return np.array([index.columns @ part for index, part in pairs])
 
-    def _coefficients(self, values: Sequence[Floats]) -> Floats:
-        with np.errstate(invalid="ignore"):  # a failed fit's values may be infinite
-            parts = [
-                (value - index.offset) @ index.columns / np.square(index.columns).sum(axis=0)
-                for index, value in zip(self.indices, values, strict=True)
-            ]
-        return np.concatenate(parts)
-
     def _start(self) -> Floats:
-        values = [
-            np.full(len(self.y), _CLEAR_OF_EDGE)
+        parts = [
+            _CLEAR_OF_EDGE * index.columns.mean(axis=0)
             if index.has_edge and not index.values.max() > _CLEAR_OF_EDGE
-            else index.values
+            else index.params
             for index in self.indices
         ]
-        start = self._coefficients(values)
-        return np.where(np.isfinite(start), start, 0.0)
+        return np.nan_to_num(np.concatenate(parts), posinf=0, neginf=0)
 
     def _totals(self, params: Floats) -> tuple[float, Floats, Floats]:
         llobs, scores, hessian = self.evaluate(params)

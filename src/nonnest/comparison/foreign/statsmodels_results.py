@@ -24,7 +24,7 @@ from nonnest.comparison.foreign.counts import COUNT_MODELS, MEAN, count_model_of
 from nonnest.comparison.foreign.dependence import clusters_of
 from nonnest.comparison.foreign.generic import generic_candidate
 from nonnest.comparison.foreign.glm import GLM_MODELS, as_glm
-from nonnest.comparison.foreign.index_model import Index, coefficients_in, off_peak
+from nonnest.comparison.foreign.index_model import Index, off_peak
 from nonnest.comparison.own_fits import fit_candidate
 from nonnest.errors import InputError
 from nonnest.families.structure import Structure
@@ -92,8 +92,7 @@ def _likelihood(result: Results, params: Floats) -> Candidate:
     glm = as_glm(result, _mean_index(result, params))
     if ours := glm.own_model():
         index = glm.index
-        theirs = coefficients_in(index.columns, index.values - index.offset)
-        read = _refit(ours, theirs, is_regularised)
+        read = _refit(ours, index.params, is_regularised)
         if index.offset.any():
             read.y, read.describe = glm.y, partial(_with_offset, ours, read.fit, index)
     else:
@@ -104,11 +103,11 @@ def _likelihood(result: Results, params: Floats) -> Candidate:
 
 def _refit(ours: LeastSquares | OwnLikelihood, theirs: Floats, is_regularised: bool) -> Candidate:
     """Our own fit of the same model, unless `theirs` are estimates well below its maximum."""
-    fit = ours.fit()
+    is_finite = np.isfinite(theirs).all()
+    fit = ours.fit_from(theirs if is_finite else None)
     read = fit_candidate(fit)
     if not (fit.converged or is_regularised):
         return read
-    is_finite = np.isfinite(theirs).all()
     llobs = ours.loglikeobs(theirs) if is_finite else np.full(ours.n_rows, np.nan)
     shortfall = np.average(fit.llobs - llobs, weights=ours.weights) * ours.n_rows
     return read if shortfall < SHORT_OF_PEAK else off_peak(read, llobs, is_regularised)
