@@ -6,8 +6,10 @@ A fit's time includes building the model and its standard errors; baseline.fit c
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
+import pandas as pd
 import statsmodels.api as sm
 
 import baseline
@@ -142,6 +144,57 @@ def likelihood_cases(quick):
             yield Case(f"{method}, n={n}, probit", *calls, "statsmodels", 2)
 
 
+def grouped_data(n, levels):
+    rng = np.random.default_rng(0)
+    group, (a, b) = rng.integers(0, levels, n), rng.normal(size=(2, n))
+    y = a - b + 0.5 * rng.normal(size=levels)[group] > rng.logistic(size=n)
+    return pd.DataFrame({"y": y.astype(int), "a": a, "b": b, "group": group})
+
+
+def grouped_logit(data):
+    return nonnest.Logit.from_formula("y ~ a + b + C(group)", data)
+
+
+def scikit_learn_fit(y, x):
+    from sklearn.linear_model import LogisticRegression
+
+    return LogisticRegression(C=np.inf, solver="newton-cholesky", fit_intercept=False).fit(x, y)
+
+
+def pyfixest_fit(data):
+    import pyfixest
+
+    return pyfixest.feglm("y ~ a + b | group", data, family="logit").se()
+
+
+def wide_cases(quick):
+    """Neither peer finds all that we do: scikit-learn no errors, and pyfixest no level effects."""
+    y, x = other_data("probit", 100_000, 162, "normal")
+    x = np.ascontiguousarray(x[:, :160])
+    yield Case(
+        "logit with errors, n=100000, 160 regressors",
+        lambda: nonnest.Logit(y, x).fit().bse,
+        partial(scikit_learn_fit, y, x) if find_spec("sklearn") else None,
+        "scikit-learn",
+        2,
+    )
+    data = grouped_data(40_000, 800)
+    yield Case(
+        "logit with errors, n=40000, a category of 800 levels",
+        lambda: grouped_logit(data).fit().bse,
+        partial(pyfixest_fit, data) if find_spec("pyfixest") else None,
+        "pyfixest",
+        1 / 8,
+    )
+    if quick:
+        return
+    yield Case("building, n=40000, 1990 levels", partial(grouped_logit, grouped_data(40_000, 1990)))
+    yield Case("a separated fit, n=10000, 997 levels", grouped_logit(grouped_data(10_000, 997)).fit)
+    model = nonnest.Logit(*other_data("probit", 2000, 300, "normal"))
+    yield Case("Firth's logit, n=2000, 300 regressors", partial(model.fit, penalty="firth"))
+
+
 def cases(quick):
     yield from fit_cases(quick)
     yield from likelihood_cases(quick)
+    yield from wide_cases(quick)

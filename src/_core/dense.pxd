@@ -1,18 +1,22 @@
 # cython: linetrace=False
 """Small symmetric matrices, held as lower triangles row by row.
 
-A fit of a few dozen rows takes microseconds, less than a handful of calls to LAPACK. A Cholesky
-root holds the reciprocals of its diagonal, so that solving with it needs no division.
+A fit of a few dozen rows takes microseconds, less than a handful of calls to LAPACK, so only large
+matrices go to blocked.pyx. A Cholesky root holds the reciprocals of its diagonal, so that solving
+with it needs no division.
 """
 
 from libc.math cimport sqrt
 
-from nonnest._core.layout cimport triangle
+from nonnest._core.blocked cimport blocked_cholesky, blocked_largest_variance, long_dot
+from nonnest._core.layout cimport WIDE, triangle
 
 
 cdef inline double dot(Py_ssize_t n, const double* a, const double* b) noexcept nogil:
     cdef double total = 0
     cdef Py_ssize_t i
+    if n >= WIDE:
+        return long_dot(n, a, b)
     for i in range(n):
         total += a[i] * b[i]
     return total
@@ -32,7 +36,9 @@ cdef inline double eliminate_row(int i, const double* matrix, double* root) noex
 cdef inline bint cholesky(int n, const double* matrix, double shift, double* root) noexcept nogil:
     """Factor matrix + shift I as root root', if it is positive definite."""
     cdef double pivot
-    cdef int i
+    cdef int i, done = blocked_cholesky(n, matrix, shift, root) if n >= 2 * WIDE else -1
+    if done >= 0:
+        return done
     for i in range(n):
         pivot = eliminate_row(i, matrix, root) + shift
         if not pivot > 0:
@@ -69,8 +75,11 @@ cdef inline double inverse_form(int n, const double* root, double* x, int first)
 
 cdef inline double largest_variance(int n, const double* root, double* spare) noexcept nogil:
     """The largest diagonal entry of (root root')^-1."""
-    cdef double largest = 0
+    cdef double largest = blocked_largest_variance(n, root) if n >= 2 * WIDE else -1
     cdef int i, j
+    if largest >= 0:
+        return largest
+    largest = 0
     for j in range(n):
         for i in range(j, n):
             spare[i] = i == j

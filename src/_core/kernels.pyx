@@ -37,5 +37,6 @@ table.chances = chances
 table.draw = draw
 table.sweep = sweep
 table.combine = combine
+table.multiply = multiply
 
 KERNELS = PyCapsule_New(&table, NULL, NULL)

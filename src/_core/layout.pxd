@@ -11,6 +11,7 @@ cdef enum:
     LANES = 8  # Doubles in the widest vector. A tile's rows are padded to a multiple of it.
     TILE = 128  # Rows worked on at once: a model's temporaries then stay in the first cache.
     CHUNK = 256  # Tiles summed apart, so that totals do not depend on the number of threads.
+    WIDE = 48  # From this many columns on, BLAS is faster than the kernels' own sums.
 
 ctypedef double[TILE] Row
 
@@ -55,6 +56,27 @@ cdef struct Tile:
     Row* second  # The lower triangle, row by row.
     Row* spare
 
+cdef struct Entry:
+    # A value in a sparse column, in some row of its tile.
+    double value
+    int column
+    short equation, row
+
+cdef struct Data
+
+cdef struct Wide:
+    # Which of many columns are dense and what the others hold. wide.pyx has the functions.
+    int n_dense
+    int* dense  # Their positions. Equation k has those from dense_starts[k] to dense_starts[k + 1].
+    int* dense_starts
+    Py_ssize_t* counts  # Each column's entries, or -1 if it is dense.
+    double* levels  # The one value that a sparse column's entries had when listed, or NaN.
+    Py_ssize_t* row_starts  # Where each row's entries begin.
+    Entry* entries  # NULL if every column is dense.
+    void (*fill_indices)(const Data*, const double*, Py_ssize_t, Tile*, Row*) noexcept nogil
+    void (*add_tile)(const Data*, Py_ssize_t, const Tile*, bint, Row*, double*) noexcept nogil
+    void (*finish)(const Data*, Row*, double*) noexcept nogil
+
 cdef struct Data:
     Form* form
     Py_ssize_t n_rows
@@ -69,6 +91,7 @@ cdef struct Data:
     const double* centre  # What is added to theta to give the whitened coefficients, or NULL.
     const double* responses  # Response r starts at responses[r * response_stride].
     Py_ssize_t response_stride
+    Wide* wide  # NULL for fewer than WIDE columns.
 
 cdef struct Sweep:
     # One pass over the tiles first, first + stride, ... before `stop`. Pointers may be NULL.
@@ -93,6 +116,7 @@ cdef struct Kernels:
     void (*draw)(int n, Row*, int n_leaves, const double* uniforms, Py_ssize_t*) noexcept nogil
     void (*sweep)(const Data*, const Sweep*, Row* space) noexcept nogil
     void (*combine)(int n, Row*, int width, const double*, double, double* out) noexcept nogil
+    void (*multiply)(int n, const double* a, const double* b, double* out) noexcept nogil
     void (*add_gram)(int n, Row*, int width, const double* weights, double* totals) noexcept nogil
     void (*add_tile)(const Data*, Row*, const Tile*, const double* ones, double*) noexcept nogil
 
@@ -133,10 +157,14 @@ cdef inline Py_ssize_t rows_for_tile(const Form* form, int order) noexcept nogil
     return 1 + form.n_indices + form.n_responses + 2 * terms + form.tape_rows
 
 
+cdef inline Py_ssize_t rows_for_wide(const Data* data, int order) noexcept nogil:
+    cdef Py_ssize_t size = data.n_params if data.n_params >= WIDE else 0
+    return 2 * size + (count_tiles(size * size) if order == 2 else 0)
+
+
 cdef inline Py_ssize_t rows_for_sweep(const Data* data, int order) noexcept nogil:
-    return rows_for_tile(data.form, order) + count_tiles(
-        count_terms(data.n_params, order) + data.n_params
-    )
+    cdef Py_ssize_t numbers = count_terms(data.n_params, order) + data.n_params
+    return rows_for_tile(data.form, order) + rows_for_wide(data, order) + count_tiles(numbers)
 
 
 cdef inline Row* place_terms(Tile* tile, int n_indices, Row* space) noexcept nogil:
@@ -169,3 +197,22 @@ cdef inline void copy_padded(
     else:
         for i in range(n):
             memcpy(out + i, source + i * stride, sizeof(double))
+
+
+cdef inline int load_weights(
+    const Data* data, const double* shares, Py_ssize_t number, double* out
+) noexcept nogil:
+    """A tile's weights, times `shares` unless that is NULL. Returns its padded length."""
+    cdef int i, n = rows_in_tile(data.n_rows, number)
+    cdef double one = 1
+    if data.weights:
+        copy_padded(<const char*> (data.weights + number * TILE), sizeof(double), n, out)
+    else:
+        copy_padded(<const char*> &one, 0, n, out)
+    for i in range(n if shares else 0):
+        out[i] *= shares[number * TILE + i]
+    return padded(n)
+
+
+cdef inline bint is_sparse(const Data* data, int j) noexcept nogil:
+    return data.wide != NULL and data.wide.counts[j] >= 0

@@ -8,7 +8,7 @@ from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
-from nonnest._core cimport whitening
+from nonnest._core cimport whitening, wide
 from nonnest._core.dense cimport unpack
 from nonnest._core.family cimport Family
 from nonnest._core.layout cimport *
@@ -78,13 +78,16 @@ cdef class Likelihood:
         self.data = Data(
             &family.form, n_rows, n_params, &self.starts[0], &self.own_constants[0], transforms,
             <Row*> (((<uintptr_t> &self.tiles[0] + 63) >> 6) << 6), &self.factor[0],
-            &self.own_leaves[0], NULL, NULL, NULL, n_rows + 1,
+            &self.own_leaves[0], NULL, NULL, NULL, n_rows + 1, NULL,
         )
         if family.form.n_responses:
             self.own_responses = np.zeros((family.form.n_responses, n_rows + 1))
             self.data.responses = &self.own_responses[0, 0]
         if weighted:
             self.data.weights = &self.own_weights[0]
+
+    def __dealloc__(self):
+        wide.release(&self.data)
 
     @staticmethod
     def from_rows(Family family not None, matrices, constants, uint64_t[::1] leaves not None,
@@ -174,6 +177,7 @@ cdef class Likelihood:
         """Make a step in theta move index k `unit` times as far. Theta = 0 stays where it is."""
         cdef Py_ssize_t number, i, j
         self.units[k] *= unit
+        wide.rescale(&self.data, k, unit)
         for j in range(self.starts[k], self.starts[k + 1]):
             self.centre[j] /= unit
             for i in range(self.starts[k], j + 1):
@@ -187,7 +191,9 @@ cdef class Likelihood:
     ) noexcept nogil:
         """Fill equation k's part of the step that comes nearest to adding a constant to it."""
         cdef double total, weight, size = self.total_weight * self.units[k] * self.units[k]
-        cdef size_t i, j, n = self.data.n_rows
+        cdef double explained = 0
+        cdef size_t i, n = self.data.n_rows
+        cdef int j
         for j in range(self.starts[k], self.starts[k + 1]):
             total = 0
             for i in range(n):
@@ -195,6 +201,12 @@ cdef class Likelihood:
                 weight *= shares[k * n + i] if self.has_heavy_tails else 1
                 total += weight * self.data.columns[i // TILE * self.data.n_params + j][i % TILE]
             theta[j] = constant * total / size
+            if not is_sparse(&self.data, j):
+                explained += total * total / (size * self.total_weight)
+        # Sparse columns are not at right angles to the others, so they supply only what is left.
+        for j in range(self.starts[k], self.starts[k + 1]):
+            if is_sparse(&self.data, j):
+                theta[j] *= 1 - explained
 
     def __reduce__(self):
         shape = (self.family, self.widths, self.constants, self.n_rows, self.data.weights != NULL)
@@ -211,6 +223,7 @@ cdef class Likelihood:
         self.given = Columns([columns.reshape(self.n_params, self.n_rows).T])
         self.gather()
         self.given = None
+        wide.describe(&self.data, True)
 
     def _arrays(self):
         kept = [self.own_leaves, self.own_weights, self.factor, self.is_collinear]

@@ -259,7 +259,9 @@ cdef class Pilot(Newton):
 
     def run(self, const double[::1] start):
         """Calibrate a new likelihood, which then lets go of the matrices that it was made from."""
-        cdef const double* params = NULL if start is None else self.likelihood.checked(start)
+        cdef const double* params = NULL
+        if start is not None:
+            params = self.likelihood.checked(start)
         with nogil:
             self.find_outliers()
             if self.likelihood.has_full_rank() and self.likelihood.total_weight > 0:

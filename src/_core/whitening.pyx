@@ -8,7 +8,8 @@ coefficients after each one's Transform.
 from libc.math cimport fabs, isfinite, sqrt
 from libc.string cimport memcpy, memset
 
-from nonnest._core.dense cimport dot, eliminate_row
+from nonnest._core cimport wide
+from nonnest._core.dense cimport cholesky, dot, eliminate_row
 from nonnest._core.layout cimport *
 from nonnest._core.space cimport free_rows, require_rows
 from nonnest._core.tails cimport may_have_outliers
@@ -20,27 +21,27 @@ cdef const Kernels* kernels = active_kernels()
 cdef double COLLINEAR = 1e-11
 
 
-cdef void find_gram(
-    const Data* data, int start, int width, double total_weight, const double* shares, double* gram
-) noexcept nogil:
+cdef int find_gram(
+    const Data* data, int k, double total_weight, const double* shares, bint light, double* gram
+) except -1 nogil:
     cdef Row weights
-    cdef double one = 1
     cdef Py_ssize_t number, j
-    cdef int n
+    cdef int start = data.starts[k], width = data.starts[k + 1] - start
     memset(gram, 0, triangle(width) * sizeof(double))
-    for number in range(count_tiles(data.n_rows)):
-        n = rows_in_tile(data.n_rows, number)
-        if data.weights:
-            copy_padded(<const char*> (data.weights + number * TILE), sizeof(double), n, weights)
-        elif number == 0 or shares:
-            copy_padded(<const char*> &one, 0, n, weights)
-        for j in range(n if shares else 0):
-            weights[j] *= shares[number * TILE + j]
+    if light:
+        wide.find_spreads(data, k, gram)
+    elif data.wide:
+        wide.find_gram(data, k, shares, 1, gram)
+    for number in range(0 if data.wide else count_tiles(data.n_rows)):
+        if number == 0 or shares or data.weights:
+            load_weights(data, shares, number, weights)
         kernels.add_gram(
-            padded(n), data.columns + number * data.n_params + start, width, weights, gram
+            padded(rows_in_tile(data.n_rows, number)),
+            data.columns + number * data.n_params + start, width, weights, gram,
         )
     for j in range(triangle(width)):
         gram[j] /= total_weight
+    return 0
 
 
 cdef void divide_columns(
@@ -63,43 +64,103 @@ cdef void divide_columns(
             memcpy(columns[j], whitened, n * sizeof(double))
 
 
+cdef inline bint is_dummy(const Data* data, int j) noexcept nogil:
+    return is_sparse(data, j) and isfinite(data.wide.levels[j])
+
+
+cdef double eliminate(
+    const Data* data, int start, int j, bint light, double* gram, double* root
+) noexcept nogil:
+    """`eliminate_row`, as if each sparse column were at right angles to all the others.
+
+    With `light` every column is taken to be, except to the first.
+    """
+    cdef double* row = root + triangle(j)
+    cdef int i
+    if j and (light or is_sparse(data, start + j)):
+        memset(row, 0, j * sizeof(double))
+        row[0] = gram[triangle(j)] * root[0] if light else 0
+        return gram[triangle(j) + j] - row[0] * row[0]
+    for i in range(j if data.wide else 0):
+        if is_sparse(data, start + i):
+            gram[triangle(j) + i] = 0
+    return eliminate_row(j, gram, root)
+
+
+cdef bint are_far_apart(
+    const Data* data, int k, double total_weight, double* gram, double* root
+) except -1 nogil:
+    """Whether a sample of the rows shows that these scaled columns are nowhere near collinear."""
+    cdef int width = data.starts[k + 1] - data.starts[k]
+    cdef Py_ssize_t stride = data.n_rows // (30 * width) | 1
+    memset(gram, 0, triangle(width) * sizeof(double))
+    wide.find_gram(data, k, NULL, stride, gram)
+    return cholesky(width, gram, -0.02 * total_weight / stride, root)
+
+
+cdef void extend_factor(double* row, int j, const double* root) noexcept nogil:
+    """Multiply row j of an equation's factor by the root of a further pass."""
+    cdef double share
+    cdef int i, k
+    for k in range(j + 1):
+        share, row[k] = row[k], row[k] / root[triangle(k) + k]
+        for i in range(k if share else 0):
+            row[i] += share * root[triangle(k) + i]
+
+
 cdef int whiten_equation(
-    Data* data, int start, int width, double total_weight, const double* shares,
-    unsigned char* collinear,
+    Data* data, int k, double total_weight, const double* shares, unsigned char* collinear
 ) except -1 nogil:
     """Cholesky QR. Forming X'X loses half the digits, so it repeats while columns are close."""
+    cdef int j, repeat, start = data.starts[k], width = data.starts[k + 1] - start
     cdef Py_ssize_t size = triangle(width)
     cdef Row* space = require_rows(count_tiles(2 * size))
     cdef double* gram = <double*> space
     cdef double* root = gram + size
     cdef double* row
-    cdef double pivot, whole, total, first
-    cdef int i, j, k, repeat
-    cdef bint close = True, heavy = False
-    for repeat in range(4):
-        find_gram(data, start, width, total_weight, shares, gram)
-        close = False
-        for j in range(width):
-            pivot, whole = eliminate_row(j, gram, root), gram[triangle(j) + j]
-            collinear[j] |= not 0 < whole < 1e200
-            if repeat == 0 and not (heavy or shares or collinear[j]):
-                first = data.columns[start + j][0]
-                if fabs(whole - first * first) > 1e-9 * whole:  # An intercept has none.
-                    heavy = may_have_outliers(data, start + j, sqrt(fabs(pivot)))
-            close |= pivot < 1e-8 * whole and not collinear[j]
-            root[triangle(j) + j] = 1 / sqrt(max(pivot, 1e-13 * whole)) if whole > 0 else 1
-        divide_columns(data, start, width, root, gram)
-        for j in range(width):
-            row = data.factor + triangle(start + j) + start
-            for i in range(j + 1):
-                total = row[i] / root[triangle(i) + i]
-                for k in range(i + 1, j + 1):
-                    total += row[k] * root[triangle(k) + i]
-                row[i] = total
-            collinear[j] |= not row[j] * row[j] > COLLINEAR * COLLINEAR * dot(j, row, row)
-        if not close:
-            break
-    free_rows(space)
+    cdef double pivot, whole, first
+    cdef bint close, heavy = False
+    # Whitening many long columns costs as much as two Hessians, and centring them is often enough.
+    cdef bint light = (
+        width >= WIDE and <double> data.n_rows * width * width > 1e8
+        and not (shares or data.wide.entries or data.form.n_responses)
+    )
+    try:
+        for repeat in range(4 + light):
+            find_gram(data, k, total_weight, shares, light, gram)
+            close = False
+            for j in range(width):
+                pivot, whole = eliminate(data, start, j, light, gram, root), gram[triangle(j) + j]
+                collinear[j] |= not 0 < whole < 1e200
+                if repeat == 0 and not (heavy or shares or collinear[j]):
+                    first = data.columns[start + j][0]
+                    # Neither an intercept nor a dummy has outliers, and both take long to show it.
+                    if fabs(whole - first * first) > 1e-9 * whole and not is_dummy(data, start + j):
+                        heavy = may_have_outliers(data, start + j, sqrt(fabs(pivot)))
+                close |= pivot < 1e-8 * whole and not collinear[j]
+                root[triangle(j) + j] = 1 / sqrt(max(pivot, 1e-13 * whole)) if whole > 0 else 1
+            if light:
+                wide.centre_columns(data, k, root)
+            elif data.wide:
+                wide.divide_columns(data, k, root)
+            else:
+                divide_columns(data, start, width, root, gram)
+            for j in range(width):
+                row = data.factor + triangle(start + j) + start
+                extend_factor(row, j, root)
+                collinear[j] |= not row[j] * row[j] > COLLINEAR * COLLINEAR * dot(j, row, row)
+            if light:
+                light, close = False, close or not are_far_apart(data, k, total_weight, gram, root)
+            if not close:
+                break
+        if data.wide and data.wide.entries:
+            # Sparse columns were only scaled. Any that nearly explain others need whitening too.
+            find_gram(data, k, total_weight, shares, False, gram)
+            if not cholesky(width, gram, -1e-6, root):
+                wide.describe(data, False)
+                whiten_equation(data, k, total_weight, shares, collinear)
+    finally:
+        free_rows(space)
     return heavy
 
 
@@ -111,19 +172,20 @@ cdef int whiten(
     `shares` (n_indices, n_rows), unless NULL, multiply the rows' weights. Returns whether a column
     may have outliers.
     """
-    cdef int j, k, start, width, heavy = False
+    cdef int j, k, heavy = False
+    cdef bint may_be_sparse = wide.describe(data, True)
     memset(data.factor, 0, triangle(data.n_params) * sizeof(double))
     memset(collinear, 0, data.n_params)
     for j in range(data.n_params):
         data.factor[triangle(j) + j] = 1
     for k in range(data.form.n_indices):
-        start = data.starts[k]
-        width = data.starts[k + 1] - start
-        if width and data.form.transforms[k] == IDENTITY:
+        if data.starts[k] < data.starts[k + 1] and data.form.transforms[k] == IDENTITY:
             heavy |= whiten_equation(
-                data, start, width, total_weight, shares + k * data.n_rows if shares else NULL,
-                collinear + start,
+                data, k, total_weight, shares + k * data.n_rows if shares else NULL,
+                collinear + data.starts[k],
             )
+    if may_be_sparse and data.wide.entries == NULL:
+        wide.describe(data, True)
     return heavy
 
 

@@ -46,7 +46,8 @@ cdef inline void multiply(int n, const double* a, const double* b, double* out) 
 
 
 cdef void load_tile(
-    const Data* data, const Sweep* job, const double* coefficients, Py_ssize_t number, Tile* tile
+    const Data* data, const Sweep* job, const double* coefficients, Py_ssize_t number, Tile* tile,
+    Row* wide_space,
 ) noexcept nogil:
     cdef Py_ssize_t i, j, row = number * TILE
     cdef int k, start, n = rows_in_tile(data.n_rows, number)
@@ -54,15 +55,17 @@ cdef void load_tile(
     for j in range(LANES):
         tile.leaves[tile.n - LANES + j] = 1
     memcpy(tile.leaves, job.leaves + row, n * sizeof(uint64_t))
-    for k in range(data.form.n_indices):
+    if data.wide:
+        data.wide.fill_indices(data, coefficients, number, tile, wide_space)
+    for k in range(0 if data.wide else data.form.n_indices):
         start = data.starts[k]
         combine(
             tile.n, data.columns + number * data.n_params + start, data.starts[k + 1] - start,
             coefficients + start, data.constants[k], tile.index[k],
         )
-        if job.offsets:
-            for i in range(n):
-                tile.index[k][i] += job.offsets[k * data.n_rows + row + i]
+    for k in range(data.form.n_indices if job.offsets else 0):
+        for i in range(n):
+            tile.index[k][i] += job.offsets[k * data.n_rows + row + i]
     for k in range(data.form.n_responses):
         memcpy(tile.responses[k], data.responses + k * data.response_stride + row, n * 8)
         fill(tile.n - n, tile.responses[k] + n, tile.responses[k][0])
@@ -111,10 +114,12 @@ cdef void weigh(const Data* data, const Sweep* job, Py_ssize_t number, Tile* til
 
 cdef void sweep(const Data* data, const Sweep* job, Row* space) noexcept nogil:
     cdef Tile tile = open_tile(data.form, job.order, space)
-    cdef double* totals = <double*> (space + rows_for_tile(data.form, job.order))
+    cdef Row* wide_space = space + rows_for_tile(data.form, job.order)
+    cdef double* totals = <double*> (wide_space + rows_for_wide(data, job.order))
     cdef Py_ssize_t j, k, n_sums = count_terms(data.n_params, job.order) if job.sums else 0
-    cdef Py_ssize_t number = job.first, chunk_end
+    cdef Py_ssize_t number = job.first, chunk_start, chunk_end
     cdef double* centred = totals + n_sums
+    cdef const double* coefficients = <const double*> centred if data.centre else job.theta
     cdef Row ones
     for j in range(data.n_params if data.centre else 0):
         centred[j] = job.theta[j] + data.centre[j]
@@ -122,9 +127,9 @@ cdef void sweep(const Data* data, const Sweep* job, Row* space) noexcept nogil:
     fill(n_sums, job.sums, 0)
     while number < job.stop:
         fill(n_sums, totals, 0)
-        chunk_end = min(job.stop, number + CHUNK * job.stride)
+        chunk_start, chunk_end = number, min(job.stop, number + CHUNK * job.stride)
         while number < chunk_end:
-            load_tile(data, job, centred if data.centre else job.theta, number, &tile)
+            load_tile(data, job, coefficients, number, &tile, wide_space)
             evaluate(data.form, &tile)
             store_rows(data, job, number, &tile)
             for j in range(data.form.n_indices if job.outer else 0):
@@ -132,7 +137,12 @@ cdef void sweep(const Data* data, const Sweep* job, Row* space) noexcept nogil:
                     multiply(tile.n, tile.first[j], tile.first[k], tile.second[triangle(j) + k])
             if job.sums:
                 weigh(data, job, number, &tile)
+            if job.sums and data.wide:
+                data.wide.add_tile(data, number, &tile, number == chunk_start, wide_space, totals)
+            elif job.sums:
                 table.add_tile(data, data.columns + number * data.n_params, &tile, ones, totals)
             number += job.stride
+        if job.sums and data.wide and job.order == 2:
+            data.wide.finish(data, wide_space, totals + 1 + data.n_params)
         for j in range(n_sums):
             job.sums[j] += totals[j]

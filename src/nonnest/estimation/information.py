@@ -18,35 +18,43 @@ from nonnest.estimation.specification import Derivatives, zero_derivatives
 _CHUNK_VALUES = 2**18
 _LEAST_ROWS = 64
 _DIFFERENCE_STEP = 1e-6
+_MOST_EXACT_WORK = 2e8  # Rows times the cube of the parameters, for a model of one index.
 
 
 def half_log_determinant(
     likelihood: Likelihood, outcome_sets: Sequence[int], theta: Floats, order: int
 ) -> Derivatives:
-    """The value and exact gradient, and a Hessian whose third derivatives are differences."""
+    """The value and exact gradient, and a Hessian whose third derivatives are differences.
+
+    One term of the Hessian takes the cube of the parameters for each row. A large model of one
+    index gets a bound on it instead, which is exact for groups' dummies and otherwise shortens
+    Newton's steps a little.
+    """
     size = len(theta)
-    chunks = list(_split(likelihood, outcome_sets, theta))
+    is_exact = len(likelihood.widths) > 1 or likelihood.n_rows * size**3 < _MOST_EXACT_WORK
+    chunks = list(_split(likelihood, outcome_sets, theta, size**2 if is_exact else size // 8))
     information = sum(chunk.information() for chunk in chunks)
     factor, inverse, failed = dposv(information, np.eye(size))
     gradient, hessian = zero_derivatives(size, order)
     if failed or not np.isfinite(inverse).all():
         return -np.inf, gradient, hessian
-    changes = np.zeros((size, *hessian.shape))
+    changes = np.zeros((size * is_exact, *hessian.shape))
     for chunk in chunks if order > 0 else ():
         chunk.add_derivatives(inverse, gradient, hessian, changes)
     if order > 1:
         # The chunks held the inverse fixed. Its own change adds -tr(inv dI inv dI) / 2.
-        relative = inverse @ changes
-        hessian -= np.tensordot(relative, relative, ((1, 2), (2, 1))) / 2
+        if is_exact:
+            relative = inverse @ changes
+            hessian -= np.tensordot(relative, relative, ((1, 2), (2, 1))) / 2
         hessian = (hessian + hessian.T) / 2
     return float(np.log(factor.diagonal()).sum()), gradient, hessian
 
 
 def _split(
-    likelihood: Likelihood, outcome_sets: Sequence[int], theta: Floats
+    likelihood: Likelihood, outcome_sets: Sequence[int], theta: Floats, per_row: int
 ) -> Iterator["_Chunk"]:
     whole = likelihood.columns(), likelihood.indices(theta), likelihood.weights
-    row_values = len(outcome_sets) * len(likelihood.widths) ** 2 + len(theta) ** 2
+    row_values = len(outcome_sets) * len(likelihood.widths) ** 2 + per_row
     size = max(_LEAST_ROWS, _CHUNK_VALUES // row_values)
     for first in range(0, likelihood.n_rows, size):
         yield _Chunk(likelihood, outcome_sets, *(x[..., first : first + size] for x in whole))
@@ -89,7 +97,8 @@ class _Chunk:
         gradient += np.vecdot(trace_slopes[equation], columns)
         if not hessian.size:
             return
-        row_information, pairs = _row_information(*here[:2]), columns[:, None] * columns
+        row_information = _row_information(*here[:2])
+        pairs = columns[:, None] * columns if changes.size else None
         trace_curvatures = np.zeros_like(leverage)
         for k, span in self.spans.items():
             nudged = self.indices.copy()
@@ -97,6 +106,10 @@ class _Chunk:
             there = self._outcomes(nudged, 2)
             trace_curvatures[k] = _trace_slopes(leverage, *there) - trace_slopes
             change = (_row_information(*there[:2]) - row_information) / _DIFFERENCE_STEP
+            if pairs is None:
+                squares = change**2 / np.where(row_information > 0, row_information, np.inf)
+                trace_curvatures -= _DIFFERENCE_STEP * leverage * squares / 2
+                continue
             spread = change[equation[:, None], equation] if len(change) > 1 else change
             changes[span] += np.tensordot(columns[span], spread * pairs, (1, 2))
         hessian += self._to_theta(trace_curvatures) / _DIFFERENCE_STEP

@@ -91,7 +91,7 @@ def _climb(
         marks.append(perf_counter())
         near = first
         if objective is not None:
-            near, calls, steps = _lbfgs(objective, first, hessian, likelihood.mean_weight)
+            near, calls, steps = _lbfgs(objective, first, hessian, likelihood)
             evaluations, iterations = evaluations + calls, iterations + steps
         marks.append(perf_counter())
         search.ascend(near)
@@ -114,14 +114,17 @@ def _climb(
 
 
 def _lbfgs(
-    objective: Objective, start: Floats, hessian: Floats | None, unit: float
+    objective: Objective, start: Floats, hessian: Floats | None, likelihood: Likelihood
 ) -> tuple[Floats, int, int]:
     """Come within about a standard error of the maximum. Returns the point and the effort.
 
-    `unit` is the mean weight, in terms of which the objective is measured.
+    With many parameters a Hessian costs a dozen gradients, so on a surface with one peak it goes
+    all the way, and leaves Newton's method only to confirm that.
     """
     from scipy.optimize import fmin_l_bfgs_b
 
+    unit, goes_on = likelihood.mean_weight, len(start) > 100 and likelihood.family.is_concave
+    closeness, least_gain = (5e-6, 0.0) if goes_on else (0.5, 1e7)
     axes = np.eye(len(start)) if hessian is None else _unit_axes(hessian / -unit)
     at_start = objective(start, 1)
     # L-BFGS-B's first step has length 1. In these units that is Newton's step.
@@ -138,7 +141,7 @@ def _lbfgs(
 
     with np.errstate(all="ignore"):
         point, _, report = fmin_l_bfgs_b(
-            loss, np.zeros(len(start)), pgtol=0.5 / distance, maxiter=100
+            loss, np.zeros(len(start)), factr=least_gain, pgtol=closeness / distance, maxiter=100
         )
     return start + axes.dot(point), report["funcalls"], report["nit"]
 

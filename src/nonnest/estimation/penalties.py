@@ -23,7 +23,7 @@ PENALTIES = ("firth", "cauchy", "logf")
 
 # The published priors are stated for utilities whose errors each have variance 1.
 _PRIOR_SCALE = np.sqrt(2)
-# Firth's Hessian holds the cube of this many numbers.
+# With several indices, Firth's Hessian holds the cube of this many numbers.
 MAX_FIRTH_PARAMS = 300
 
 
@@ -51,10 +51,10 @@ def make_penalty(
                 f"{firth} needs the expected information, which overlapping outcomes leave "
                 f"undefined. {remedy}"
             )
-        if specification.n_params > MAX_FIRTH_PARAMS:
+        if specification.n_params > MAX_FIRTH_PARAMS and len(specification.widths) > 1:
             raise InputError(
-                f"{firth} takes at most {MAX_FIRTH_PARAMS} parameters, and the model has "
-                f"{specification.n_params}. {remedy}"
+                f"{firth} takes at most {MAX_FIRTH_PARAMS} parameters in several equations, and "
+                f"the model has {specification.n_params}. {remedy}"
             )
         return Firth(sets)
     penalised = np.array([transform is IDENTITY for transform in specification.transforms])

@@ -17,9 +17,10 @@ def separating_steps(x: Floats, signs: Floats, intercepts: Booleans) -> list[Flo
     there may be one for several columns together. Each moves its separated rows by 1 or more.
     """
     to_coefficients = standardiser(x, intercepts)
-    signed_rows = signs[:, None] * (x @ to_coefficients)
+    signed_rows = _standardised(x, to_coefficients)
+    signed_rows *= signs[:, None]
     steps = _single_columns(signed_rows, intercepts) or _joint_columns(signed_rows, intercepts)
-    margins = [signed_rows @ step for step in steps]
+    margins = [signed_rows[:, step != 0] @ step[step != 0] for step in steps]
     found = [(m[m > _TIE], step) for m, step in zip(margins, steps, strict=True) if m.max() > _TIE]
     found.sort(key=lambda pair: -len(pair[0]))
     complete = [(gains, step) for gains, step in found if len(gains) == len(x)]
@@ -31,11 +32,21 @@ def standardiser(x: Floats, intercepts: Booleans) -> Floats:
     matrix = np.eye(len(intercepts))
     if intercepts.any():
         constant = intercepts.argmax()
-        matrix[constant, ~intercepts] = -np.median(x[:, ~intercepts], axis=0) / x[0, constant]
-    for j, deviations in enumerate(np.abs(x @ matrix).T):
+        mostly_zero = 2 * np.count_nonzero(x, axis=0) < len(x)
+        for j in np.flatnonzero(~intercepts & ~mostly_zero).tolist():
+            matrix[constant, j] = -np.median(x[:, j]) / x[0, constant]
+    for j, deviations in enumerate(np.abs(_standardised(x, matrix)).T):
         distinct = deviations[deviations > 1e-14 * np.abs(x[:, j])]
         matrix[:, j] *= 1 / np.median(distinct) if len(distinct) else 0
     return matrix
+
+
+def _standardised(x: Floats, matrix: Floats) -> Floats:
+    """x @ matrix, for a matrix that is diagonal but for the intercept's row."""
+    product = np.multiply(x, matrix.diagonal(), order="F")
+    for row, column in np.argwhere(matrix != np.diag(matrix.diagonal())):
+        product[:, column] += x[:, row] * matrix[row, column]
+    return product
 
 
 def _single_columns(signed_rows: Floats, intercepts: Booleans) -> list[Floats]:
