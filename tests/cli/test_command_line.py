@@ -148,6 +148,8 @@ def test_a_spreadsheet_reads_names_as_text(run, data):
         (["--probit", PROBIT, "--link", "logit"], 2, "not an option of --probit"),
         (["--link", "logit", "--probit", PROBIT], 1, "None of the models"),
         (["--probit", PROBIT, "--order", "a,b"], 1, "--order"),
+        (["--probit", PROBIT, "--numbers", "x11"], 1, "Did you mean 'x1'"),
+        (["--linear", "x4 ~ x1", "--labels", "a,b"], 1, "--labels is for"),
         (["--probit", PROBIT, "--seed", "1"], 1, "--bootstrap"),
         (["--probit", PROBIT, "--csv", "data.csv"], 1, "is an input"),
         (["--probit", PROBIT, "--csv", "o.csv", "--html", "absent/o.html"], 1, "folder"),

@@ -2,12 +2,12 @@
 
 import argparse
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from nonnest.cli.fitting import READING, Shared, about, bind_to_common_rows, read_data
-from nonnest.cli.flags import as_flag, as_model_flag
+from nonnest.cli.flags import as_flag, as_labels_flag, as_model_flag
 from nonnest.data.columns import listing
 from nonnest.data.files.cells import Reading, tidy
 from nonnest.data.files.readers import encoding_note
@@ -58,7 +58,8 @@ class Analysis:
 
 def analyse(args: argparse.Namespace, outlines: Mapping[str, Outline]) -> Analysis:
     _check_options(args)
-    option_spelling.set(as_model_flag)
+    has_labels = any(outline.order for outline in outlines.values())
+    option_spelling.set(as_labels_flag if has_labels and not args.order else as_model_flag)
     shared = Shared(args.weights, args.weight_type, args.cluster)
     reading = Reading(**{name: getattr(args, name) for name in READING})
     data = read_data(args.file, list(outlines.values()), shared, reading)
@@ -67,30 +68,26 @@ def analyse(args: argparse.Namespace, outlines: Mapping[str, Outline]) -> Analys
         outlines = _with_order(outlines, order, data)
     models, rows, n_unvarying = bind_to_common_rows(outlines, data, shared)
 
-    fits, bootstraps = [], []
+    fits = []
+    options = {"cov_type": args.cov_type, "cluster": args.cluster, "n_jobs": args.jobs}
     for name, model in models.items():
-        options = {"cov_type": args.cov_type, "cluster": args.cluster, "n_jobs": args.jobs}
         with about(name):
-            fits.append(fit := model.fit(**options, **outlines[name].fit_options))
-            wanted = args.bootstrap is not None and fit.converged
-            draws = (
-                fit.bootstrap(args.bootstrap, seed=args.seed, n_jobs=args.jobs) if wanted else None
-            )
-            bootstraps.append(draws)
+            fits.append(model.fit(**options, **outlines[name].fit_options))
     option_spelling.set(as_flag)
     regressors = [name for outline in outlines.values() for name in outline.variables]
     missing = _causes(data, rows, list(dict.fromkeys(regressors + shared.columns)), n_unvarying)
-    return Analysis(
-        args.file,
-        encoding,
-        len(data),
-        len(rows),
-        n_unvarying,
-        missing,
-        list(models),
-        fits,
-        bootstraps,
-    )
+    counts = len(data), len(rows), n_unvarying
+    return Analysis(args.file, encoding, *counts, missing, list(models), fits, [None] * len(fits))
+
+
+def with_bootstraps(analysis: Analysis, args: argparse.Namespace) -> Analysis:
+    """The slow part, which should follow everything that may refuse the input."""
+    bootstraps = list(analysis.bootstraps)
+    for number, (name, fit, _) in enumerate(analysis.results):
+        if args.bootstrap is not None and fit.converged:
+            with about(name):
+                bootstraps[number] = fit.bootstrap(args.bootstrap, seed=args.seed, n_jobs=args.jobs)
+    return replace(analysis, bootstraps=bootstraps)
 
 
 def _check_options(args: argparse.Namespace) -> None:

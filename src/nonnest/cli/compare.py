@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from nonnest.cli.analysis import analyse
+    from nonnest.cli.analysis import analyse, with_bootstraps
     from nonnest.cli.output import check_destinations, write_results
     from nonnest.comparison.compare import compare
 
@@ -61,4 +61,4 @@ def run(args: argparse.Namespace) -> None:
     names = ("alpha", "correction", "cluster", "outcome", "against")
     options = {name: getattr(args, name) for name in names}
     comparison = compare(*analysis.fits, names=analysis.names, **options)
-    write_results(args, analysis, comparison, comparison.plot)
+    write_results(args, with_bootstraps(analysis, args), comparison, comparison.plot)

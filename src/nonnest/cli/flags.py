@@ -23,6 +23,10 @@ def as_model_flag(name: str, value: object = None) -> str:
     return as_flag("leaf" if name == "outcome" else name, value)
 
 
+def as_labels_flag(name: str, value: object = None) -> str:
+    return as_model_flag("labels" if name == "order" else name, value)
+
+
 def as_table_flag(name: str, value: object = None) -> str:
     return as_flag(TABLE_FLAGS.get(name, name), value)
 

@@ -82,4 +82,7 @@ def _read(name: Path, stream: BinaryIO, reading: Reading) -> pd.DataFrame:
         raise InputError(f"{option('sheet')} is for workbooks, R workspaces and files in a .zip.")
     if reading.encoding and _READERS.get(suffix) in (read_workbook, read_parquet):
         raise InputError(f"This format is always Unicode, so leave out {option('encoding')}.")
-    return _READERS.get(suffix, read_delimited)(suffix, stream, reading)
+    table = _READERS.get(suffix, read_delimited)(suffix, stream, reading)
+    for column in reading.numbers:
+        check_choice(f"Each column in {option('numbers')}", column, table.columns)
+    return table
