@@ -15,7 +15,7 @@ from pandas.api.types import is_hashable
 from nonnest._typing import Integers
 from nonnest.data.arrays import EXACT_IN_FLOATS, as_labels
 from nonnest.data.columns import Column, as_column, listing, rows_named
-from nonnest.errors import InputError, suggestion
+from nonnest.errors import InputError, option, suggestion
 
 # Most pandas calls save and restore the process's warning filters. Two threads that do so at once
 # leave a temporary filter in place for good, so whatever threads may run holds this around pandas.
@@ -154,7 +154,8 @@ def check_text(name: str, column: Column | pd.Series, labels: pd.Index) -> None:
     if not all(str(level).isdigit() for level in levels):
         raise InputError(
             f"Column {name!r} holds numbers stored as text, such as {listing(levels[:1])}. "
-            f"Convert them to numbers; or write C({name}) if the column is a category."
+            f"Convert them to numbers, as {option('numbers')} and {option('decimal')} do when a "
+            f"file is read; or write C({name}) if the column is a category."
         )
 
 

@@ -169,7 +169,10 @@ def _number_or_text(value: Hashable) -> tuple[bool, float | Decimal | str]:
 def _checked_order(order: Order, count: int) -> list[Hashable]:
     listed = list(order) if np.array(order, object).ndim == 1 else []
     if len(listed) != count or len(set(listed)) != count:
-        raise InputError(f"order must list {count} different values, first to last, not {order!r}.")
+        raise InputError(
+            f"{option('order').rstrip('=')} must list {count} different values, first to last, "
+            f"not {order!r}."
+        )
     return listed
 
 
