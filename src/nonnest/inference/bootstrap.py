@@ -38,6 +38,7 @@ class Original(NamedTuple):
     """The estimates from the data themselves, with the jackknife's errors and their `df`.
 
     `hidden_bias` is any bias that the draws share with the estimates, and so cannot show.
+    If the fit `is_weak`, the draws' median says little of its bias.
     """
 
     params: Floats
@@ -45,6 +46,7 @@ class Original(NamedTuple):
     df: Floats
     transforms: Sequence[Transform]
     hidden_bias: Floats | None
+    is_weak: bool
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -104,10 +106,13 @@ class Bootstrap(Reportable):
         """
         check_choice("method", method, ("corrected", "percentile"))
         tail, draws = check_share("alpha", alpha) / 2, self._converged_draws()
+        plain = np.quantile(draws, [tail, 1 - tail], axis=0).T
         if method == "percentile" or np.isnan(draws).any():
-            return np.quantile(draws, [tail, 1 - tail], axis=0).T
-        columns = zip(draws.T, *self.original[:-1], strict=True)
+            return plain
+        columns = zip(draws.T, *self.original[:4], strict=True)
         bounds = np.array([_corrected_interval(alpha, *column) for column in columns])
+        if self.original.is_weak:
+            bounds = np.sort(np.hstack([bounds, plain]))[:, [0, -1]]
         return bias.extend(bounds, self.original.hidden_bias)
 
     def summary(self, alpha: float = 0.05) -> Document:

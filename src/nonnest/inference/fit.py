@@ -163,7 +163,9 @@ class Fit(Intervals[Fitted], Reportable):
         se = np.sqrt(np.abs(np.vecdot(gradients @ errors.cov, gradients)))
         # Whole clusters keep their length in every draw, and so the bias of their dummies.
         hidden = None if clusters is None else self.excess_bias
-        original = Original(self.params, se, errors.degrees(gradients), model.transforms, hidden)
+        original = Original(
+            self.params, se, errors.degrees(gradients), model.transforms, hidden, self.is_weak
+        )
         return resampler.run(self.param_names, original, draws, seed, n_jobs, progress)
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
