@@ -73,6 +73,14 @@ def test_the_set_holds_a_best_model_among_tied_ones():
     assert float(false_best) <= 2
 
 
+def test_the_set_follows_from_the_printed_p_values():
+    models = size_designs.many_probits(np.random.default_rng(1), 9, 2, 0.8)
+    result = nonnest.compare(models)
+    assert "p < 0.013." in " ".join(str(result).split())
+    assert {place["in_set"] for place in result.ranking[1:]} == {True, False}
+    assert all(place["in_set"] == (place["pvalue"] > 0.0125) for place in result.ranking[1:])
+
+
 def test_a_larger_model_that_adds_nothing_stays_in_the_set(fits):
     result = nonnest.compare({right: fits[right] for right in ("z1 + x3", "z1 + x3 + x4", "x4")})
     assert result.best is None

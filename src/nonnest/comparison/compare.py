@@ -187,10 +187,13 @@ class Comparison(Reportable):
         is_one_pair = len(self.names) == 2
         blocks: list[summary.Block] = []
         if is_one_pair:
-            blocks += [self.pairs[0]["verdict"], *summary.model_blocks(self.models)]
+            blocks += [
+                self.pairs[0]["verdict"],
+                *summary.model_blocks(self.models, self.n_clusters is None),
+            ]
         elif self.against is not None:
             blocks += summary.against_blocks(self.against, self.pairs, self.alpha)
-            blocks += summary.model_blocks(self.models)
+            blocks += summary.model_blocks(self.models, self.n_clusters is None)
         else:
             blocks += [summary.answer(self._ranking)]
             blocks += summary.ranking_blocks(self._ranking, self.models)

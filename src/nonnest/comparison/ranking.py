@@ -67,11 +67,14 @@ class Contest:
         other._side = -self._side
         return other
 
-    def is_lost(self, alpha: float, one_sided: bool = False) -> bool:
+    @property
+    def is_one_sided(self) -> bool:
+        """Whether the verdict can prefer only one of the models, as for a nested pair."""
+        return not self.reason and self.verdict.needs_nesting
+
+    def is_lost(self, alpha: float) -> bool:
         """Whether the verdict at this level prefers the leader."""
-        toward = "greater" if self._side > 0 else "less"
-        rule = Rule(alpha, toward if one_sided else "two-sided")
-        return not self.reason and self.verdict.choices(self.numbers, rule)[0] == self._side
+        return not self.reason and self.verdict.choices(self.numbers, Rule(alpha))[0] == self._side
 
     def place(self, name: str, alpha: float, in_set: bool) -> Place:
         place = _empty_place(name, in_set)
@@ -128,15 +131,20 @@ class Ranking:
         has_won = all(contest.is_lost(self.alpha) for contest in self._contests.values())
         return self.leader if has_won else None
 
+    def cutoff(self, is_one_sided: bool) -> float:
+        """The p-value at which the leader rules a rival out.
+
+        The best model is ruled out only if one of its rivals beats it, so those share `alpha`.
+        A two-sided test spends only half of its level on that side.
+        """
+        return self.alpha * min((1 if is_one_sided else 2) / len(self._contests), 1)
+
     @cached_property
     def confidence_set(self) -> list[str]:
-        """The best model is lost only if one of its rivals beats it, so those share `alpha`."""
         if self.best:
             return [self.best]
-        if len(self._contests) == 1:
-            return list(self.names)
-        level = self.alpha / len(self._contests)
-        kept = [name for name, each in self._contests.items() if not each.is_lost(level, True)]
+        contests = self._contests.items()
+        kept = [name for name, each in contests if not each.is_lost(self.cutoff(each.is_one_sided))]
         return [self.leader, *kept]
 
     def place(self, name: str) -> Place:

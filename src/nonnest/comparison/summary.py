@@ -68,15 +68,26 @@ def ranking_blocks(ranking: Ranking, models: Sequence[ModelRow]) -> Iterator[Blo
     )
     if tests := dict.fromkeys(TESTS[place["test"]].title for place in places if place["test"]):
         legend += f" p is for that pair alone, by {' or '.join(tests)}."
+    if not ranking.best and tests:
+        legend += f" The leader rules a model out at p < {ranking.cutoff(False):.2g}"
+        is_nested = any(TESTS[place["test"]].needs_nesting for place in places if place["test"])
+        legend += f", or {ranking.cutoff(True):.2g} if it contains it." if is_nested else "."
     yield legend
     yield from _exceptions(((p["name"], p["reason"], p["outcome"]) for p in places), ranking.leader)
     yield from _groups(models)
 
 
-def model_blocks(models: Sequence[ModelRow]) -> Iterator[Block]:
-    """The models' own figures, for a report without a ranking."""
+def model_blocks(models: Sequence[ModelRow], is_independent: bool) -> Iterator[Block]:
+    """The models' own figures, for a report without a ranking.
+
+    Akaike weights count every row as independent evidence, so with clusters they would mislead.
+    """
     cells = [
-        {"": m["name"], **_model_cells(m), "Akaike weight": _text(m["akaike_weight"], ".3f")}
+        {
+            "": m["name"],
+            **_model_cells(m),
+            "Akaike weight": _text(m["akaike_weight"] if is_independent else None, ".3f"),
+        }
         for m in models
     ]
     yield _table(cells)
