@@ -20,6 +20,7 @@ TOPICS = [
     "formulas",
     "trees",
     "traced",
+    "rivals",
     "inference",
     "comparisons",
     "command_line",

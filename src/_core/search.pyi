@@ -24,6 +24,7 @@ class Search(Pilot):
         rough: bool = False,
         penalised: bool = False,
         is_game: bool = False,
+        is_thorough: bool = False,
         declared: Floats | None = None,
         sweeps: bool = True,
         unbounded: bool = False,

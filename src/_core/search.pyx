@@ -31,14 +31,14 @@ cdef class Search(Pilot):
     starts, in which NaN stands for the starting value. `rough` stops about one evaluation sooner:
     the estimates are as good, to 1e-4 of a standard error, but the Hessian is from the step before.
     In a game, payoffs that drift while they offset each other are not identified, and any that run
-    off are separation.
+    off are separation. A search that `is_thorough` tries further starts even from a sharp peak.
     """
 
     def __cinit__(self, likelihood=None, term=None, const int[::1] stages=None,
                   const double[:, ::1] scatter=None, *, bint rough=False,
-                  bint penalised=False, bint is_game=False, **kwargs):
+                  bint penalised=False, bint is_game=False, bint is_thorough=False, **kwargs):
         cdef Py_ssize_t n = self.n
-        self.penalised, self.is_game = penalised, is_game
+        self.penalised, self.is_game, self.is_thorough = penalised, is_game, is_thorough
         self.stages = np.zeros(n, np.intc) if stages is None else stages
         self.scatter = np.empty((0, n)) if scatter is None else scatter
         if self.stages.shape[0] != n or self.scatter.shape[1] != n:
@@ -274,7 +274,7 @@ cdef class Search(Pilot):
 
     cdef int starts_wanted(self) noexcept nogil:
         """The looser the best fit is, the likelier a higher one; bench/starts.py measures it."""
-        if self.status != CONVERGED:
+        if self.status != CONVERGED or self.is_thorough:
             return min(12, self.scatter.shape[0])
         if self.best_variance < TRUSTED_VARIANCE or self.unbounded:
             return 0

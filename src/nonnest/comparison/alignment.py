@@ -138,6 +138,9 @@ def _evidence(a: Origin, b: Origin, order: Integers | None, same_labels: bool = 
 
     for name in (name for name in a.variables if name in b.variables):
         first, second = a.variable(name), in_order(b.variable(name), order)
+        is_held = ~(pd.isna(first) & pd.isna(second))  # Some rows do not need every variable.
+        if not is_held.all():
+            first, second = first[is_held], second[is_held]
         if _equal(first, second):
             head = first[:1000]
             if 2 * len(pd.unique(head)) > len(head):

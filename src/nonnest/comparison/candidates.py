@@ -86,6 +86,7 @@ class Candidate:
     params: Floats | None = None
     evaluate: Callable[[Floats], tuple[Floats, Floats, Floats]] | None = None
     is_at_supremum: bool = False
+    has_jump: bool = False  # in its density, at that supremum, so that scores mean nothing
     separated: Booleans | None = None
     is_penalised: bool = False
     model: Model | None = None

@@ -27,6 +27,7 @@ class Traits(NamedTuple):
     is_penalised: bool = False
     is_robust: bool = False
     errors_known: bool = False
+    has_jump: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Circumstances:
     """A pair without its data. `relation` is that of `nesting.relate`.
 
     `is_on_edge`: the smaller of a nested pair has a parameter at the edge of its range.
+    `support_moves`: there, the larger model's density jumps at a place that it estimates.
     `is_least_squares`: both are least-squares fits, with their chi-squares on one scale.
     `estimates_differ`: these are fits of one model that are not at one maximum.
     `limits_differ`: one fit predicts with certainty some rows that the other does not.
@@ -52,6 +54,7 @@ class Circumstances:
     cluster_fault: str | None = None
     has_sampling_weights: bool = False
     restriction: Restriction | None = None
+    support_moves: bool = False
 
     @property
     def needs_pair(self) -> bool:

@@ -53,7 +53,7 @@ def fit_candidate(fit: Fit) -> Candidate:
     result.is_robust = fit.is_robust
     result.status, result.failure = fit.status, None if fit.converged else fit.message
     if limit := _limit(fit):
-        result.is_at_supremum = True
+        result.is_at_supremum, result.has_jump = True, limit.has_jump
         if fit.status == "separation":
             result.separated = _separated_rows(fit, limit.identified)
     return result

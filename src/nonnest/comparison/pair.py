@@ -23,6 +23,7 @@ from nonnest.comparison.reduction import reduce_rows
 from nonnest.comparison.restriction import find_restriction
 from nonnest.comparison.sample import FitBatch, LogLikelihoods, Sampling
 from nonnest.errors import InputError, option
+from nonnest.families.structure import MOVING_SUPPORT
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,6 +80,8 @@ class Pair:
             )
             first, second = (model._replace(failure=reason) for model in found.models)
             return replace(found, models=(first, second))
+        if found.is_on_edge and _has_moving_support(found.by_size((a, b))[1]):
+            found = replace(found, support_moves=True)
         if found.is_nested and not found.is_on_edge:
             found = self._with_restriction(found)
         if found.is_clustered and not any(model.failure for model in found.models):
@@ -145,6 +148,9 @@ class Pair:
             first, second = found.by_size(found.models)
             second = second._replace(failure=None, limit=None)
             found = replace(found, models=found.by_size((first, second)))
+        if restriction and large.has_jump:  # The score test stays at the smaller model's fit.
+            first, second = found.by_size(found.models)
+            found = replace(found, models=found.by_size((first, second._replace(has_scores=True))))
         return replace(found, restriction=restriction)
 
     def _limits_differ(self) -> bool:
@@ -179,6 +185,11 @@ class Pair:
         return a, b
 
 
+def _has_moving_support(fit: Candidate) -> bool:
+    reductions = fit.structure.reductions if fit.structure else ()
+    return any(MOVING_SUPPORT in part.edges for part in reductions)
+
+
 def _reordered(rows: LogLikelihoods, order: Integers | None) -> LogLikelihoods:
     return LogLikelihoods(in_order(rows.llobs, order), in_order(rows.scores, order), rows.hessian)
 
@@ -192,7 +203,8 @@ def _traits(fit: Candidate, name: str) -> Traits:
     status = f'Model {name} has no interior maximum (status "{fit.status}").'
     return Traits(
         name,
-        has_scores=fit.differentiate is not None,
+        has_scores=fit.differentiate is not None and not fit.has_jump,
+        has_jump=fit.has_jump,
         counts_params=fit.n_params is not None,
         failure=f"{status} {fit.failure}" if fit.failure and not fit.is_at_supremum else None,
         limit=status if fit.is_at_supremum else None,

@@ -121,6 +121,11 @@ class Test(Generic[AnyResult]):
                     f"{model.off_peak}. "
                     + ("Use the verdict of compare." if model.is_penalised else _REFIT)
                 )
+            if self.needs_scores and model.has_jump and not model.has_scores:
+                return (
+                    f"{model.limit} Its density jumps there, so this test has no scores to use. "
+                    f"Hold its correlation with {option('rho')}, or model y on another scale."
+                )
             if self.needs_scores and not model.has_scores:
                 return (
                     f"This test needs scores and a Hessian, which model {model.name} does not "

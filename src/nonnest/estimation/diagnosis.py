@@ -80,11 +80,13 @@ def explain(
         j, side = surface.limited()
         transform = TRANSFORMS[np.repeat(likelihood.family.transforms, likelihood.widths)[j]]
         limit = transform.limit_names[side > 0].format(names[j - 1])
+        is_density = likelihood.family.n_responses
+        other = "another scale for y, such as its log" if is_density else option("penalty", "firth")
         return verdict(
             "boundary",
             [j],
             f"The likelihood is highest as {names[j]} runs to {limit}, so it has no interior "
-            f"maximum. {transform.remedy.format(firth=option('penalty', 'firth'))}",
+            f"maximum. {transform.remedy.format(other=other)}",
         )
     if runaways:
         limits = [

@@ -13,11 +13,13 @@ class Limit(NamedTuple):
     """`certain` marks the rows whose outcomes are predicted with certainty, and add nothing.
 
     `identified` (n_params, q) holds orthonormal directions in theta, along which the limiting
-    likelihood has a peak. Scores and Hessians restricted to them are those of a regular model.
+    likelihood has a peak. Scores and Hessians restricted to them are those of a regular model,
+    unless it `has_jump`: a density that drops to zero at a place which the parameters set.
     """
 
     certain: Booleans
     identified: Floats
+    has_jump: bool = False
 
 
 def limit_of(maximum: Maximum, likelihood: Likelihood) -> Limit | None:
@@ -39,4 +41,6 @@ def limit_of(maximum: Maximum, likelihood: Likelihood) -> Limit | None:
     # The search stops a density sooner, with more of its rows' log-likelihood still to gain.
     least = -1e-4 if likelihood.family.n_responses else -1e-8
     certain = (least < values) & (values <= 0) & (maximum.status == "separation")
-    return Limit(certain, axes[:, ~is_flat])
+    at_limit = np.repeat(likelihood.family.transforms, likelihood.widths)[~free]
+    has_jump = likelihood.family.n_responses > 0 and "correlation" in at_limit.tolist()
+    return Limit(certain, axes[:, ~is_flat], has_jump)

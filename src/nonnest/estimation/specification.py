@@ -15,6 +15,7 @@ from nonnest._typing import Floats, LeafSets
 from nonnest.families.transforms import IDENTITY, TRANSFORMS, Transform
 
 STATUSES = ("converged", "separation", "boundary", "not_identified", "not_converged")
+_CORRELATION = TRANSFORMS["correlation"]
 
 # A value, then its gradient and Hessian in theta; those above the order asked for are empty.
 Derivatives: TypeAlias = tuple[float, Floats, Floats]
@@ -72,6 +73,7 @@ class Specification:
     constants: tuple[float, ...]
     stages: tuple[int, ...]
     starts: tuple[float, ...] = ()
+    has_one_peak: bool = False
 
     @property
     def n_params(self) -> int:
@@ -160,10 +162,12 @@ class Specification:
             likelihood,
             term if evaluate is None else penalised(evaluate, penalty, likelihood),
             stages,
-            None if self.family.is_concave and penalty is None else scatter,
+            None if (self.has_one_peak or self.family.is_concave) and penalty is None else scatter,
             rough=rough,
             penalised=penalty is not None,
             is_game=self.is_game,
+            # A strong correlation can mimic a skewed response, at a second and higher peak.
+            is_thorough=self.family.n_responses > 0 and _CORRELATION in self.transforms,
             declared=self._declared,
             sweeps=evaluate is None,
             unbounded=penalty is not None and not penalty.is_bounded,

@@ -11,6 +11,8 @@ from nonnest._typing import Booleans, Floats
 from nonnest.families.outcomes import Outcomes
 
 Signs: TypeAlias = dict[Hashable, float]
+# An edge at which a density jumps, at a place that the parameters set.
+MOVING_SUPPORT = "moving support"
 
 
 class Term(NamedTuple):

@@ -40,7 +40,7 @@ TRANSFORMS = {
         np.arctanh(1 - 1e-6),
         (-1, 1, -2.5, 2.5, -4, 4),
         limit_names=("-1", "+1"),
-        remedy="A regressor that only the first equation depends on, or {firth}, may give it one.",
+        remedy="A regressor that only the first equation depends on, or {other}, may give it one.",
     ),
     "positive": Transform(np.exp, np.log, "log({})", (0, inf), limit_names=("zero", "infinity")),
     "increasing": Transform(np.exp, np.log, relative=True, limit_names=("{}", "infinity")),

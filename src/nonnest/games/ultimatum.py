@@ -130,6 +130,11 @@ class Ultimatum(DensityModel):
     def structure(self, fit: Fit | None = None) -> Structure:
         return super().structure()._replace(lists_all_reductions=True)
 
+    def check_possible(self) -> None:
+        remedy = "This game is no rival to a truth that draws such values."
+        offers = self.responses(self.y)[0].copy()
+        check_within("The simulated offer", offers, 0, self.max_offer, remedy)
+
     def _check_y(self, y: ArrayLike) -> Floats:
         is_extra = not self.has_answers and np.shape(y)[1:] == (2,)
         values = super()._check_y(np.asarray(y)[:, 0] if is_extra else y)

@@ -87,7 +87,7 @@ class Bootstrap(Reportable):
         return (
             f"{self.n_failed:,} of {len(self.draws):,} draws had no interior maximum ({causes}). "
             "They are left out, so standard errors and intervals understate the uncertainty. "
-            f"Consider the bootstrap of a fit with {option('penalty', 'firth')}."
+            f"Consider profile intervals, or the bootstrap of a fit with {option('penalty')}."
         )
 
     @property

@@ -204,6 +204,9 @@ class Model(Estimable):
             )
         return y
 
+    def check_possible(self) -> None:
+        """Raise InputError if another model has drawn outcomes that this one rules out."""
+
     def row_data(self) -> list[Floats]:
         """All that the model holds for each row, but its outcome and weight: matrices first."""
         return self.matrices()

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from nonnest._core import Family
 from nonnest._typing import Floats, Integers
 from nonnest.data import arrays
+from nonnest.errors import InputError
 from nonnest.estimation.specification import Equation
 from nonnest.families.outcomes import Move, Outcomes
 from nonnest.families.structure import Structure, Term, tree_family
@@ -102,6 +103,16 @@ class BivariateProbit(LikelihoodModel):
         ]
         independent = Structure(tree_family("probit", self.outcomes), terms)
         return with_independence(own, independent, self.rho)
+
+    def _check_outcomes_occur(self) -> None:
+        """Each y must vary. One of the four pairs may be absent by chance."""
+        seen = self.likelihood.seen_leaves
+        for block, ones in zip(self.equations, (0b1100, 0b1010), strict=False):
+            if not (seen & ones and seen & ~ones):
+                raise InputError(
+                    f"{block.name} is {int(bool(seen & ones))} in every row, so nothing can be "
+                    "learnt about it. Check the coding of y."
+                )
 
     def _check_y(self, y: ArrayLike) -> Integers:
         if np.ndim(y) != 2 or np.shape(y)[1] != 2:

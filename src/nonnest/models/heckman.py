@@ -16,7 +16,7 @@ from nonnest._typing import Booleans, Floats
 from nonnest.data.left_sides import Numbers
 from nonnest.errors import InputError
 from nonnest.estimation.specification import Equation
-from nonnest.families.structure import Structure
+from nonnest.families.structure import MOVING_SUPPORT, Structure
 from nonnest.families.tracing import trace_density
 from nonnest.inference.estimable import Quantity
 from nonnest.inference.fit import Fit
@@ -25,6 +25,7 @@ from nonnest.models.censoring import PartlyMeasured, location_and_log_scale, log
 from nonnest.models.correlation import RHO, correlation_equation, title_with
 from nonnest.models.levels import outcome_shares
 from nonnest.models.quantities import traced_quantity
+from nonnest.models.tobit import tobit_structure
 from nonnest.special import log_ndtr, ndtr
 
 _TRANSFORMS = "identity", "identity", "positive", "correlation"
@@ -113,8 +114,16 @@ class Heckman(PartlyMeasured):
         return selected, np.where(selected, outcome + sigma * error, np.nan)
 
     def structure(self, fit: Fit | None = None) -> Structure:
-        """A tobit is only its limit, as rho runs to 1, and so is not among its special cases."""
-        return super().structure()._replace(lists_all_reductions=bool(self.discrete_rows.any()))
+        """As rho runs to 1, it can become any tobit of the regressors that both equations have."""
+        own, selected = super().structure(), ~self.discrete_rows
+        if not (self.equations[-1].columns and 0 < selected.sum() < self.n_rows):
+            return own._replace(lists_all_reductions=not selected.all())
+        x, z = (term.columns for term in own.terms[:2])
+        basis, columns = np.linalg.qr(z[selected])[0], x[selected]
+        left_over = np.linalg.norm(columns - basis @ (basis.T @ columns), axis=0)
+        is_shared = left_over <= 1e-10 * np.linalg.norm(columns, axis=0)
+        tobit = tobit_structure(x[:, is_shared])._replace(edges=frozenset([MOVING_SUPPORT]))
+        return own._replace(reductions=[tobit], lists_all_reductions=True)
 
     def _check_outcomes_occur(self) -> None:
         unselected, selected = np.bincount(self.codes, self.weights, 2)

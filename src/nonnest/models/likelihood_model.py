@@ -48,6 +48,8 @@ class LikelihoodModel(Model):
     outcomes: Outcomes
     # The equations whose indices are in the units of the first response.
     measured: ClassVar[tuple[int, ...]] = ()
+    # Whether the log-likelihood is concave in some parameters, so that one climb finds its top.
+    has_one_peak: ClassVar[bool] = False
     fit_options: ClassVar[Mapping[str, Option]] = {
         "penalty": Option("a remedy for separation", choices=PENALTIES)
     }
@@ -94,6 +96,7 @@ class LikelihoodModel(Model):
             tuple([float(equation.constant) for equation in equations]),
             tuple([equation.stage for equation in equations]),
             () if all(map(isnan, starts)) else starts,
+            self.has_one_peak,
         )
         self._take_rows(matrices)
 

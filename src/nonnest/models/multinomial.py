@@ -51,6 +51,7 @@ class Multinomial(LikelihoodModel):
     title = "Multinomial logit"
     formula_shape = "y ~ regressors"
     options: ClassVar[Mapping[str, Option]] = {"n_outcomes": N_OUTCOMES}
+    has_one_peak = True
 
     def __init__(
         self,

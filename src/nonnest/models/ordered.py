@@ -54,6 +54,7 @@ class Ordered(LikelihoodModel):
 
     formula_shape = "y ~ regressors"
     options: ClassVar[Mapping[str, Option]] = {"link": LINK, "n_outcomes": N_OUTCOMES}
+    has_one_peak = True
 
     def __init__(
         self,

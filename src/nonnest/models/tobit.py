@@ -14,7 +14,7 @@ from nonnest._core import Family
 from nonnest._typing import Booleans, Floats
 from nonnest.errors import InputError, option
 from nonnest.estimation.specification import Equation
-from nonnest.families.structure import Structure
+from nonnest.families.structure import Structure, Term
 from nonnest.families.tracing import trace_density
 from nonnest.inference.estimable import Quantity
 from nonnest.inference.fit import Fit
@@ -67,6 +67,7 @@ class Tobit(PartlyMeasured):
         "upper": Option("the upper limit (default none)", (float,)),
     }
     measured = (0,)
+    has_one_peak = True
 
     def __init__(
         self,
@@ -131,7 +132,12 @@ class Tobit(PartlyMeasured):
 
     def structure(self, fit: Fit | None = None) -> Structure:
         """With no row at a limit, a linear model can meet it, and may be a special case."""
-        return super().structure()._replace(lists_all_reductions=bool(self.discrete_rows.any()))
+        own = tobit_structure(self.held_matrices()[0])
+        return own._replace(lists_all_reductions=bool(self.discrete_rows.any()))
+
+    def check_possible(self) -> None:
+        remedy = "A tobit is no rival to a truth that draws such values."
+        check_within("The simulated y", self.y.copy(), self.lower, self.upper, remedy)
 
     def _check_y(self, y: ArrayLike) -> Floats:
         values = super()._check_y(y)
@@ -142,12 +148,15 @@ class Tobit(PartlyMeasured):
         return values
 
     def _check_outcomes_occur(self) -> None:
-        check_within("y", self.y.copy(), self.lower, self.upper, "A tobit cannot explain that.")
         if not (~self.discrete_rows * (1 if self.weights is None else self.weights)).any():
             raise InputError("Every y is at a limit, so only a probit can be fitted to it.")
 
     def _first_guess(self) -> Sequence[float]:
         return location_and_log_scale(self.y, self.weights)
+
+
+def tobit_structure(x: Floats) -> Structure:
+    return Structure("tobit", [Term(x, {"mean": 1.0}), Term(np.ones((len(x), 1)), {"scale": 1.0})])
 
 
 def _limit(name: str, value: float | None, open_end: float) -> float:

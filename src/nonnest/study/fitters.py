@@ -132,7 +132,9 @@ class ModelFitter(Fitter):
         return Fits(results, self._batches(results, at), single)
 
     def on_pilot(self, pilot: Samples) -> Candidate:
-        seen = model_candidate(self._model_of(pilot, 0), self.penalty_name)
+        model = self._model_of(pilot, 0)
+        model.check_possible()
+        seen = model_candidate(model, self.penalty_name)
         seen.clusters = None if pilot.clusters is None else pilot.clusters[0]
         self.n_params = seen.n_params or 0
         return seen

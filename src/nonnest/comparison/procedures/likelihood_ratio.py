@@ -22,6 +22,10 @@ _EDGE_NOTE = (
     "The smaller model lies on the edge of the larger one's parameters, so the law is an even "
     "mixture of the usual chi-square and that with one degree of freedom fewer."
 )
+_SUPPORT_NOTE = (
+    "The smaller model is a limit of the larger, whose added parameters then say where a density "
+    "drops to zero. Each gains twice as much by chance, so it counts as two degrees of freedom."
+)
 
 
 def lr_test(
@@ -71,7 +75,7 @@ def lr_test(
     pair = Pair(a, b, cluster=cluster)
     if assume_nested:
         pair.assume_nested()
-    if robust is None and pair.circumstances.is_robust:
+    if robust is None and pair.circumstances.is_robust and not pair.circumstances.support_moves:
         return pair.run(WILD_SCORE if pair.circumstances.restriction else ROBUST_LR, Rule(alpha))
     return pair.run(ROBUST_LR if robust else LR, Rule(alpha))
 
@@ -84,6 +88,8 @@ class LikelihoodRatio(NestedTest):
         return circumstances.is_nested
 
     def reduce(self, differences: Differences) -> Numbers:
+        if differences.circumstances and differences.circumstances.support_moves:
+            return {"support_moves": np.ones(len(differences.rows), bool)}
         is_on_edge = differences.circumstances and differences.circumstances.is_on_edge
         return {"on_edge": np.ones(len(differences.rows), bool)} if is_on_edge else {}
 
@@ -92,7 +98,7 @@ class LikelihoodRatio(NestedTest):
             np.maximum(np.abs(numbers["extra_params"]), 1),
             self.statistics(numbers, rule),
         )
-        tail = special.chdtrc(df, statistic)
+        tail = special.chdtrc(df * (1 + ("support_moves" in numbers)), statistic)
         if "on_edge" not in numbers:
             return tail
         # Half the time the estimate stays on the edge, and that parameter adds nothing.
@@ -104,7 +110,8 @@ class LikelihoodRatio(NestedTest):
             super().result(numbers, rule, circumstances), n_clusters=None
         )
         if circumstances.is_on_edge:
-            return NestedResult.extending(result, symbol="2 LR", notes=(*result.notes, _EDGE_NOTE))
+            note = _SUPPORT_NOTE if circumstances.support_moves else _EDGE_NOTE
+            return NestedResult.extending(result, symbol="2 LR", notes=(*result.notes, note))
         critical = float(special.chdtri(result.df, rule.alpha)) if result.df else None
         return NestedResult.extending(result, critical_value=critical)
 
@@ -117,7 +124,9 @@ class RobustLikelihoodRatio(NestedTest):
     needs_scores, takes_undetermined = True, False
 
     def decides(self, circumstances: Circumstances) -> bool:
-        return circumstances.is_nested and circumstances.is_robust
+        return (
+            circumstances.is_nested and circumstances.is_robust and not circumstances.support_moves
+        )
 
     def reduce(self, differences: Differences) -> Numbers:
         return {"eigenvalues": differences.influence.eigenvalues}

@@ -41,7 +41,9 @@ class NestedTest(Test[NestedResult]):
         extra = int(numbers["extra_params"][0])
         if not extra and not numbers["identical"][0]:
             raise InputError(_NOT_NESTED)
-        if self.uses_larger_fit and numbers["lr"][0] * np.sign(extra) < -_SLACK:
+        # At a jump in the density, a search can only come near the supremum.
+        is_exact = self.uses_larger_fit and not circumstances.support_moves
+        if is_exact and numbers["lr"][0] * np.sign(extra) < -_SLACK:
             raise InputError(
                 "The larger model fits worse than the smaller, so either they are not nested or "
                 "it has missed its maximum. Refit it from the smaller one's estimates."

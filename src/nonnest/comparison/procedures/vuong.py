@@ -112,7 +112,16 @@ class CautiousVuong(Test[DifferenceResult]):
         """A bare vector has no count of parameters to correct for."""
         is_counted = differences.circumstances is None or differences.circumstances.counts_params
         price = differences.numbers["extra_params"] * float(is_counted)
-        return {"akaike_penalty": price} | keep_z_degrees(differences)
+        numbers = {"akaike_penalty": price} | keep_z_degrees(differences)
+        models = differences.circumstances.models if differences.circumstances else ()
+        pairs = zip(differences.fits, models, strict=False)
+        if count := sum(fit.n_params for fit, model in pairs if model.has_jump):
+            numbers["jump_variance"] = np.full(len(differences.rows), float(count))
+        return numbers
+
+    def variances(self, numbers: Numbers, rule: Rule) -> Floats:
+        """A parameter that places a jump adds a variance of about 1, which no row shows."""
+        return numbers["variance"] + numbers.get("jump_variance", 0.0)
 
     def leads(self, numbers: Numbers, rule: Rule) -> Floats:
         """The lead nearer to zero, or zero if the two disagree."""
@@ -128,6 +137,8 @@ class CautiousVuong(Test[DifferenceResult]):
         note = (
             "Shi's test needs scores, which a model does not supply. The verdict asks Vuong's "
             "test to reject both with Akaike's correction and without."
+            + " It allows too for what a density gains by placing its jump."
+            * ("jump_variance" in numbers)
         )
         result = VUONG.result(numbers, weaker, circumstances)
         return replace(result, pvalue=both.pvalue, preferred=both.preferred, notes=(note,))
