@@ -97,3 +97,12 @@ def test_any_least_squares_fit_can_be_drawn(model, label):
     upper, lower = fit.plot().figure.axes
     assert lower.get_xlabel() == label
     assert upper.lines[1].get_ydata().max() == pytest.approx(fit.fittedvalues.max())
+
+
+def test_many_levels_go_one_below_another():
+    data = DATA.assign(unit=[f"country {k % 10}" for k in range(len(DATA))])
+    curve = nonnest.Logit.from_formula("war ~ unit", data).fit().curve("unit")
+    ax = curve.plot()
+    assert ax.get_yticklabels()[3].get_text() == f"country 3 (n = {len(data) // 10})"
+    assert ax.get_title() == "war: 1"
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), curve.estimate)

@@ -229,16 +229,20 @@ def _facts(read: Candidate) -> dict[str, str]:
 
 
 def _notes(headings: Sequence[str], models: Sequence[_Model]) -> Iterator[str]:
-    """What all the columns share is said once, and columns that are alike share a sentence."""
-    common = [trait for trait in models[0].traits if all(trait in m.traits for m in models)]
-    alike: dict[str, list[str]] = {}
+    """Each trait is said once, with the models that have it."""
+    holders: dict[str, list[str]] = {}
     for heading, model in zip(headings, models, strict=True):
-        if own := "; ".join(trait for trait in model.traits if trait not in common):
-            alike.setdefault(own, []).append(heading)
-    if common:
-        yield f"{'All models' if len(models) > 1 else 'Model'}: {'; '.join(common)}."
-    for traits, members in alike.items():
-        yield f"{', '.join(members)}: {traits}."
+        for trait in model.traits:
+            holders.setdefault(trait, []).append(heading)
+    shared: dict[str, list[str]] = {}
+    for trait, members in sorted(holders.items(), key=lambda item: -len(item[1])):
+        others, who = [name for name in headings if name not in members], ", ".join(members)
+        if not others:
+            who = "All models" if len(models) > 1 else "Model"
+        elif len(members) > 2 * len(others):
+            who = f"All but {', '.join(others)}"
+        shared.setdefault(who, []).append(trait)
+    return (f"{who}: {'; '.join(traits)}." for who, traits in shared.items())
 
 
 def _compare(

@@ -69,7 +69,7 @@ def _ranking(comparison: Comparison, shown: Mapping[str, str]) -> tuple[Table, l
 
 
 def _answer(comparison: Comparison, shown: Mapping[str, str]) -> Iterator[str]:
-    if len(shown) == 2:
+    if len(shown) == 2 or comparison.against is not None:
         return
     if comparison.best:
         yield f"Model {shown[comparison.best]} beats each rival at the level {comparison.alpha:g}."

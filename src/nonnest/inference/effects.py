@@ -36,6 +36,7 @@ class ResponseCurve(Estimates):
     quantity: str
     limits: tuple[float, float]
     observed: Observed
+    legend: str
 
     def plot(
         self, ax: Axes | None = None, *, outcomes: Choice = None, separate: bool | None = None
@@ -56,11 +57,10 @@ class ResponseCurve(Estimates):
         -------
         The axes, or the first panel.
         """
-        kind = [*self.labels][-1] if len(self.labels) > 1 else "outcome"
         band = f"Mean {self.quantity}, with {interval_text(self.alpha)}"
         series, titles = (
             self._series(outcomes, self.event_names),
-            (self.variable, band, kind.title()),
+            (self.variable, band, self.legend),
         )
         return plot_curve(
             series, titles, self.is_category, self.observed, self.limits, separate, ax
@@ -141,12 +141,16 @@ class Effects:
             for value in values
         ]
         title = f"Mean {self.quantity} along {variable}"
+        source, legend = self.fit.model.source, self.predictor.kind.title()
+        if source is not None and self.predictor.kind == "outcome":
+            legend = source.response  # Outcomes called 0 and 1 mean nothing without it.
         return ResponseCurve(
             **vars(self._estimates(title, "value", values, np.stack(points, 1))),
             variable=variable,
             event_names=self.predictor.names,
             quantity=self.quantity,
             limits=self.predictor.limits,
+            legend=legend,
             is_category=levels is not None,
             observed=Observed(*rows.distribution(variable, values)),
         )

@@ -7,9 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nonnest.report.tables import escape, render
-
-_WIDTH = 88
+from nonnest.report.tables import LINE_WIDTH, escape, render
 
 
 class Table(NamedTuple):
@@ -95,4 +93,4 @@ def _block(block: str | Table, style: str) -> str:
         return f"<p>{text}</p>"
     if style == "latex":
         return f"\\noindent {text}"
-    return textwrap.fill(text, _WIDTH, break_on_hyphens=False) if style == "text" else text
+    return textwrap.fill(text, LINE_WIDTH, break_on_hyphens=False) if style == "text" else text

@@ -14,9 +14,12 @@ from nonnest.report.figure import axes, open_frame, panels, plain
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MAX_DOTS = 200
+MAX_DOTS = 1000
+_MOST_INCHES = 60
 # The shares of an axis within which a curve looks flat, and within which it lies on the floor.
 _FLAT, _FLOOR = 0.08, 0.03
+# Levels whose names take more room than this go one below another.
+_LETTERS_ACROSS = 44
 _BARS, _TICKS, _STRIP_HEIGHT = 50, 400, 0.14
 
 
@@ -45,6 +48,16 @@ def plot_curve(
     ax: Axes | None,
 ) -> Axes:
     """`titles` are those of x, of y and of the names. Each name may get a `separate` panel."""
+    if is_category:
+        counts = np.bincount(observed.values.astype(int), observed.weights, len(series.labels))
+        levels = [(str(a), f"(n = {n:,.0f})") for a, n in zip(series.labels, counts, strict=True)]
+        if sum(max(map(len, level)) + 2 for level in levels) > _LETTERS_ACROSS:
+            named = series._replace(labels=[" ".join(level) for level in levels])
+            ax = plot_dots(named, titles[1], False, ax, separate is not False)
+            ax.set_ylabel(plain(titles[0]))
+            if len(named.names) == 1:
+                ax.set_title(plain(f"{titles[2]}: {named.names[0]}"), fontsize="medium")
+            return ax
     places = np.arange(len(series.labels)) if is_category else np.array(series.labels, float)
     order, count = np.argsort(places), len(series.names)
     places, numbers = places[order], series.numbers[:, order]
@@ -77,7 +90,8 @@ def plot_curve(
         frame.set_xlabel(plain(titles[0]))
         open_frame(frame)
         if is_category:
-            _label_levels(frame, series.labels, observed)
+            frame.set_xticks(places, [plain("\n".join(level)) for level in levels])
+            frame.set_xlim(-0.5, len(levels) - 0.5)
         else:
             _mark_data(frame, observed, places[0], places[-1])
     if is_shared:
@@ -85,13 +99,15 @@ def plot_curve(
     return frames[0]
 
 
-def plot_dots(series: Series, title: str, has_zero: bool, ax: Axes | None) -> Axes:
-    """A row for each label. Each name has a panel and a scale of its own, unless `ax` is given."""
+def plot_dots(
+    series: Series, title: str, has_zero: bool, ax: Axes | None, separate: bool = True
+) -> Axes:
+    """A row for each label. Without `ax`, each name may have a `separate` panel and scale."""
     count, n_labels = len(series.names), len(series.labels)
     if n_labels > MAX_DOTS:
-        raise InputError(f"A plot has room for {MAX_DOTS} rows, not {n_labels:,}. Choose fewer.")
-    height = 1.3 + 0.26 * n_labels
-    if ax is None and count > 1:
+        raise InputError(f"A plot has room for {MAX_DOTS:,} rows, not {n_labels:,}. Choose fewer.")
+    height = min(1.3 + 0.26 * n_labels, _MOST_INCHES)
+    if ax is None and separate and count > 1:
         frames = panels(series.names, (2.9, height), margin=1.4, sharey=True)
         frames[0].figure.supxlabel(plain(title), fontsize="medium")
     else:
@@ -144,17 +160,6 @@ def _spread_probabilities(ax: Axes, numbers: Floats) -> None:
     ax.yaxis.set_minor_formatter(NullFormatter())
 
 
-def _label_levels(ax: Axes, labels: Sequence[object], observed: Observed) -> None:
-    counts = np.bincount(observed.values.astype(int), observed.weights, len(labels))
-    is_crowded = sum(max(len(str(label)), 8) for label in labels) > 8 * ax.bbox.width / 60
-    texts = [
-        plain(label) + (" " if is_crowded else "\n") + f"(n = {count:,.0f})"
-        for label, count in zip(labels, counts, strict=True)
-    ]
-    ax.set_xticks(range(len(labels)), texts, rotation=90 * is_crowded)
-    ax.set_xlim(-0.5, len(labels) - 0.5)
-
-
 def _mark_data(ax: Axes, observed: Observed, low: float, high: float) -> None:
     """Below the curves, a histogram, and a tick wherever there is any row, however lonely."""
     if low == high:
@@ -176,7 +181,7 @@ def _add_legend(ax: Axes, handles: Sequence, names: Sequence[str], title: str | 
     ax.legend(
         handles,
         list(map(plain, names)),
-        title=title,
+        title=title and plain(title),
         frameon=False,
         loc="lower center",
         bbox_to_anchor=(0.5, 1),

@@ -15,10 +15,11 @@ from nonnest.errors import check_choice
 if TYPE_CHECKING:
     import pandas as pd
 
+LINE_WIDTH = 88
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _NUMBER = re.compile(r"[(\[<>]? ?[-+]?(\d[\d,]*\.?\d*(e[-+]?\d+)?|inf|nan)[%)\]*]*")
 _MINUS = re.compile(r"(^\(?|(?<=\d to ))-(?=\d)")
-_STARS = re.compile(r"(?<=\d)(\{\*\}){1,3}(?= *(&|\\\\))")
+_STARS = re.compile(r"(?<=\d)(\{\*\}){1,3}(?= *(&|\\\\|\())")
 # The most characters across for each size of type, and the rows that a page holds.
 _LATEX_SIZES = {"small": 76, "footnotesize": 112, "scriptsize": inf}
 _PAGE_LINES, _STRAGGLERS = 44, 8
@@ -91,6 +92,8 @@ def render(
         return _latex_pages(lines, rules, [headers, *cells])
     if rules and headers:
         lines[2:] = _ruled(lines[2:], rules, lines[1])
+    elif not headers:  # One long fact, such as a formula, should not stretch the rules.
+        lines[0], lines[-1] = lines[0][:LINE_WIDTH], lines[-1][:LINE_WIDTH]
     return "\n".join(lines)
 
 
@@ -130,8 +133,9 @@ def _latex_pages(
 
 
 def _raised(stars: re.Match[str]) -> str:
-    """Stars that take no room, so that the digits stay in line."""
-    return f"\\rlap{{$^{{{'*' * stars[0].count('*')}}}$}}"
+    """At the end of a cell, stars take no room, so that the digits stay in line."""
+    raised = f"$^{{{'*' * stars[0].count('*')}}}$"
+    return raised if stars[2] == "(" else f"\\rlap{{{raised}}}"
 
 
 def _alignment(column: Sequence[str]) -> str:

@@ -55,7 +55,7 @@ class Index(NamedTuple):
         root = triangle([x]) if x.size else np.empty((0, 0))
         if len(kept := independent_columns(root)) < x.shape[1]:
             params = coefficients_in(root[:, kept], root @ params)
-            x, root = x[:, kept], np.linalg.qr(root[:, kept], mode="r")
+            x, root = x[:, kept], triangle([root[:, kept]])
         return cls(quantity, x, root, params, offset)
 
     @classmethod
