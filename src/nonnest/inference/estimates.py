@@ -72,9 +72,10 @@ class Estimates(Reportable):
         """
         from nonnest.report.effects import plot_dots
 
-        series, title = self._series(outcomes), f"{self.title}, with {interval_text(self.alpha)}"
+        series, title = self._series(outcomes), self.title
         if len(self.labels) > 1 and len(series.names) == 1:
-            title = f"{self.title} of {series.names[0]}, with {interval_text(self.alpha)}"
+            title += f" of {series.names[0]}"
+        title = f"{title.removesuffix(' intervals')}, with {interval_text(self.alpha)}"
         return plot_dots(series, title, "row" not in self.labels, ax)
 
     def _series(self, outcomes: Choice, only: Sequence[str] = ("",)) -> Series:
