@@ -1,8 +1,9 @@
-"""Power studies, beside loops of baseline-style NumPy fits."""
+"""Power studies, beside loops of NumPy and Numba fits, and beside each other."""
 
 import time
 from collections.abc import Iterator
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,17 @@ def cases(quick: bool) -> Iterator[Case]:
         "baseline.py, scaled up",
         50,
     )
+    if find_spec("numba"):
+        import baseline_numba
+
+        yield Case(
+            "the paper's study, against fits alone in Numba",
+            lambda: paper(replications).rows(),
+            lambda: Seconds(share * baseline_numba.study_seconds(50 if quick else 200)),
+            "baseline_numba.py, scaled up",
+            2.5,
+        )
+    yield from _costs(replications)
     yield Case(
         "the paper's study on two workers",
         lambda: paper(replications, n_jobs=2).rows(),
@@ -49,6 +61,27 @@ def cases(quick: bool) -> Iterator[Case]:
         yield from _unlike_the_paper(f"{name}, {truth} true, n = 300", fits, truth, replications)
 
 
+def _costs(replications):
+    """What other tests and other models cost, beside Vuong's test of two probits."""
+
+    def study(kind="probit", tests="vuong", clusters=None, **options):
+        truth, rival = (nonnest.Outline(kind, terms, **options) for terms in ("x + w", "z + w"))
+        design = {"params": [0, 0.4, 0.4], "regressors": dict.fromkeys("xzw", "normal(0, 1)")}
+        design |= {"tests": tests, "seed": 1, "n_jobs": 1, **(clusters or {})}
+        return nonnest.power(truth, rival, 300, replications, **design).rows()
+
+    yield Case(
+        "two probits, default tests", partial(study, tests=None), study, "Vuong's alone", 1 / 2
+    )
+    yield Case("two lines", partial(study, "linear"), study, "two probits", 1 / 3)
+    for penalty in ("firth", "cauchy", "logf"):
+        ours = partial(study, penalty=penalty)
+        yield Case(f"two probits, {penalty} penalty", ours, study, "no penalty", 1 / 3)
+    in_tens = {"cluster_size": 10, "cluster_correlation": 0.3}
+    ours, peer = partial(study, tests=None, clusters=in_tens), partial(study, tests=None)
+    yield Case("two probits in clusters, default tests", ours, peer, "independent rows")
+
+
 def _unlike_the_paper(name, fits, truth, replications):
     def study(tests=None, n_jobs=1):
         rivals = {kind: fit for kind, fit in fits.items() if kind != truth}
@@ -58,6 +91,7 @@ def _unlike_the_paper(name, fits, truth, replications):
     loop = scaled(partial(numpy_loop, fits, truth, 300), replications / LOOP_REPLICATIONS)
     yield Case(name, partial(study, PLAIN_TESTS), loop, "NumPy loop, scaled up", 10)
     yield Case(f"{name}, default tests", study, loop, "NumPy loop with plainer tests", 10)
+    yield Case(f"{name}, default tests", study, partial(study, "vuong"), "Vuong's alone", 1 / 2)
     yield Case(f"{name}, two workers", partial(study, n_jobs=2), study, "one worker", 1.8)
 
 
