@@ -26,6 +26,7 @@ include "kernels/functions.pxi"
 include "kernels/tape.pxi"
 include "kernels/leaf_sets.pxi"
 include "kernels/sweep.pxi"
+include "kernels/information.pxi"
 
 table.ndtr = special_ndtr
 table.log_ndtr = special_log_ndtr
@@ -36,6 +37,7 @@ table.evaluate = evaluate
 table.chances = chances
 table.draw = draw
 table.sweep = sweep
+table.information = sweep_information
 table.combine = combine
 table.multiply = multiply
 

@@ -107,6 +107,15 @@ cdef struct Sweep:
     double* row_information  # (n_indices, n_rows): squared slope plus absolute curvature.
     bint outer  # Sum the outer products of the scores in place of the Hessian.
 
+cdef struct Information:
+    # One pass for Firth's penalty. Each total is laid out as a sweep's sums, and is added to.
+    const double* coefficients  # Theta, with any centre added.
+    const uint64_t* outcomes  # Each is a set of leaves.
+    int n_outcomes, order
+    const double* inverse  # A lower triangle M, or NULL to sum the information I as a Hessian.
+    double* sums  # With M, the derivatives of tr(M I) / 2 up to `order`.
+    double* changes  # The change of I with each parameter, or NULL to put a bound in `sums`.
+
 ctypedef void (*Special)(int n, const double** inputs, double** outputs) noexcept nogil
 
 cdef struct Kernels:
@@ -115,6 +124,7 @@ cdef struct Kernels:
     void (*chances)(const Form*, Tile*, Row* out) noexcept nogil
     void (*draw)(int n, Row*, int n_leaves, const double* uniforms, Py_ssize_t*) noexcept nogil
     void (*sweep)(const Data*, const Sweep*, Row* space) noexcept nogil
+    void (*information)(const Data*, const Information*, Row* space) noexcept nogil
     void (*combine)(int n, Row*, int width, const double*, double, double* out) noexcept nogil
     void (*multiply)(int n, const double* a, const double* b, double* out) noexcept nogil
     void (*add_gram)(int n, Row*, int width, const double* weights, double* totals) noexcept nogil
@@ -165,6 +175,11 @@ cdef inline Py_ssize_t rows_for_wide(const Data* data, int order) noexcept nogil
 cdef inline Py_ssize_t rows_for_sweep(const Data* data, int order) noexcept nogil:
     cdef Py_ssize_t numbers = count_terms(data.n_params, order) + data.n_params
     return rows_for_tile(data.form, order) + rows_for_wide(data, order) + count_tiles(numbers)
+
+
+cdef inline Py_ssize_t rows_for_information(const Data* data) noexcept nogil:
+    cdef Py_ssize_t terms = count_terms(data.form.n_indices, 2)
+    return rows_for_tile(data.form, 2) + rows_for_wide(data, 2) + 5 * terms
 
 
 cdef inline Row* place_terms(Tile* tile, int n_indices, Row* space) noexcept nogil:

@@ -1,5 +1,6 @@
 from nonnest._core.layout cimport Row, Transform, count_tiles
 from nonnest._core.likelihood cimport Likelihood
+from nonnest._core.penalties cimport Term
 
 cdef enum Ending:
     SETTLED  # Newton's steps have become negligible.
@@ -17,6 +18,7 @@ cdef struct Point:
 cdef class Newton:
     cdef Likelihood likelihood
     cdef object term
+    cdef Term compiled  # The term, unless it needs Python.
     cdef bint sweeps, uses_term, unbounded, is_density
     cdef bint is_current  # `here` has been evaluated, so the next climb need not do it.
     cdef bint is_drifting  # The last climb kept up its steps, `drift`, while its gains died away.

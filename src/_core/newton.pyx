@@ -26,6 +26,7 @@ cdef class Newton:
     def __cinit__(self, Likelihood likelihood=None, term=None, *args, bint sweeps=True,
                   bint unbounded=False, int n_params=0, **kwargs):
         self.likelihood, self.term = likelihood, term
+        self.compiled = term if isinstance(term, Term) else None
         self.sweeps, self.uses_term = sweeps and likelihood is not None, term is not None
         self.n = n_params if likelihood is None else likelihood.data.n_params
         self.stride, self.unbounded = 1, unbounded
@@ -95,7 +96,9 @@ cdef class Newton:
             kernels.sweep(&self.likelihood.data, &job, self.space)
         else:
             memset(point.sums, 0, count * sizeof(double))
-        if self.uses_term:
+        if self.uses_term and self.compiled is not None:
+            self.compiled.add(point.theta, order, point.sums)
+        elif self.uses_term:
             with gil:
                 add_term(self.term, self.n, point, order)
         for j in range(count):

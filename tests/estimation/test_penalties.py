@@ -8,7 +8,7 @@ from statsmodels.tools.numdiff import approx_fprime
 
 import cases
 from nonnest import InputError, Logit, Probit, Selection, Strategic
-from nonnest.estimation import information, penalties
+from nonnest.estimation import penalties
 
 PENALISED = [name for name, case in cases.FITS.items() if "penalty" in case["options"]]
 MODELS = {
@@ -53,8 +53,7 @@ def test_firth_adds_a_half_to_each_cell_of_a_table():
 
 
 @pytest.mark.parametrize("kind", MODELS)
-def test_firth_is_half_the_log_determinant_of_the_expected_hessian(kind, monkeypatch):
-    monkeypatch.setattr(information, "_CHUNK_VALUES", 1)
+def test_firth_is_half_the_log_determinant_of_the_expected_hessian(kind):
     model = MODELS[kind](cases.data("crisis.csv")[:150])
     likelihood, theta = model.likelihood, np.linspace(-0.5, 0.6, model.n_params)
     expected = 0

@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nonnest
-from nonnest.estimation import information
+from nonnest.estimation import penalties
 from nonnest.estimation.samples import fit_samples
 
 
@@ -102,7 +102,7 @@ def test_firths_bounded_hessian_leads_to_the_same_estimates(name, model, monkeyp
     x = np.hstack([x, dummies(rng, 150, 30)]) if name == "groups" else x
     y = x[:, 1] > rng.logistic(size=150) * (name == "groups")
     exact = model(y, x).fit(penalty="firth")
-    monkeypatch.setattr(information, "_MOST_EXACT_WORK", 0)
+    monkeypatch.setattr(penalties, "_MOST_EXACT_WORK", 0)
     bounded = model(y, x).fit(penalty="firth")
     assert bounded.converged
     assert np.abs((bounded.params - exact.params) / exact.bse).max() < 2e-3

@@ -56,6 +56,8 @@ PAIRS = {
     "nested": (PROBIT, Outline("probit", "x + z + w")),
     "nesting": (PROBIT, Outline("probit", "1")),
     "identical": (PROBIT, Outline("probit", "I(2 * x)")),
+    "penalised": (PROBIT, Outline("logit", "z", penalty="firth")),
+    "penalised and nested": (PROBIT, Outline("probit", "x + z", penalty="cauchy")),
     "lines": (LINE, Outline("linear", "z")),
     "nested lines": (LINE, Outline("linear", "x + z")),
     "known errors": ((Outline("linear", "x", sigma=1), [1, 0.3]), Outline("linear", "1", sigma=1)),

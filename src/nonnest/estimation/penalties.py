@@ -1,22 +1,16 @@
-"""Penalties that give a separated likelihood a finite maximum.
-
-Each is called as `penalty(likelihood, theta, order)` and returns its value, gradient and Hessian
-in theta, up to `order`. Its value is -inf where it is undefined.
-"""
+"""Penalties that give a separated likelihood a finite maximum."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import ClassVar
 
 import numpy as np
-from scipy.special import expit
 
 from nonnest._core import Likelihood
+from nonnest._core.penalties import Jeffreys, Prior, Term
 from nonnest._typing import Booleans, Floats
 from nonnest.errors import InputError, check_choice, option
-from nonnest.estimation.information import half_log_determinant
-from nonnest.estimation.specification import Derivatives, Penalty, Specification, zero_derivatives
+from nonnest.estimation.specification import Penalty, Specification
 from nonnest.families.transforms import IDENTITY
 
 PENALTIES = ("firth", "cauchy", "logf")
@@ -25,6 +19,7 @@ PENALTIES = ("firth", "cauchy", "logf")
 _PRIOR_SCALE = np.sqrt(2)
 # With several indices, Firth's Hessian holds the cube of this many numbers.
 MAX_FIRTH_PARAMS = 300
+_MOST_EXACT_WORK = 2e8  # Rows times the cube of the parameters, for a model of one index.
 
 
 def make_penalty(
@@ -56,84 +51,35 @@ def make_penalty(
                 f"{firth} takes at most {MAX_FIRTH_PARAMS} parameters in several equations, and "
                 f"the model has {specification.n_params}. {remedy}"
             )
-        return Firth(sets)
+        return _Firth(sets)
     penalised = np.array([transform is IDENTITY for transform in specification.transforms])
     has_unit = np.repeat(np.isin(range(len(specification.widths)), measured), specification.widths)
     penalised &= ~(has_unit & intercepts)
-    if name == "logf":
-        return LogF(penalised, has_unit[penalised])
-    return Cauchy(penalised, has_unit[penalised], np.where(intercepts, 10.0, 2.5)[penalised])
-
-
-class _Prior:
-    is_bounded: ClassVar[bool] = True
-    needs_every_value: ClassVar[bool] = False
-
-    def __str__(self) -> str:
-        return type(self).__name__.lower()
+    scales = np.where(intercepts, 10.0, 2.5) if name == "cauchy" else 1.0
+    return _CoefficientPrior(name, _PRIOR_SCALE * penalised / scales, has_unit)
 
 
 @dataclass(frozen=True, eq=False)
-class _CoefficientPrior(_Prior):
-    """Independent priors on the `penalised` parameters, which are linear in theta."""
+class _CoefficientPrior(Penalty):
+    """Independent priors on the coefficients times `factors`, of which 0 leaves one free."""
 
-    penalised: Booleans
-    has_unit: Booleans  # For each of them, whether it is in the units of the first response.
+    name: str
+    factors: Floats
+    has_unit: Booleans  # Whether each is in the units of the first response.
 
-    def log_density(self, c: Floats) -> tuple[Floats, Floats, Floats]:
-        """The log density of each scaled coefficient, with its two derivatives."""
-        raise NotImplementedError
-
-    def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Derivatives:
-        factors = np.full(len(self.has_unit), _PRIOR_SCALE)
-        if self.has_unit.any():
-            factors[self.has_unit] /= _spread_of_response(likelihood)
-        to_scaled = factors[:, None] * likelihood.coefficient_jacobian()[self.penalised]
-        scaled = factors * likelihood.coefficients(theta)[self.penalised]
-        values, slopes, curvatures = self.log_density(scaled)
-        gradient, hessian = zero_derivatives(len(theta), order)
-        if order > 0:
-            gradient += slopes @ to_scaled
-        if order > 1:
-            hessian += (to_scaled.T * curvatures) @ to_scaled
-        return float(values.sum()), gradient, hessian
-
-
-def _spread_of_response(likelihood: Likelihood) -> float:
-    assert likelihood.responses is not None
-    y = likelihood.responses[0]
-    seen = np.isfinite(y)
-    return float(np.cov(y[seen], aweights=likelihood.weights[seen], ddof=0)) ** 0.5 or 1.0
-
-
-@dataclass(frozen=True, eq=False)
-class Cauchy(_CoefficientPrior):
-    """Cauchy priors centred on zero."""
-
-    scales: Floats
-
-    def log_density(self, c: Floats) -> tuple[Floats, Floats, Floats]:
-        spread = self.scales**2 + c**2
-        curvatures = 2 * (c**2 - self.scales**2) / spread / spread
-        return -np.log1p((c / self.scales) ** 2), -2 * c / spread, curvatures
-
-
-class LogF(_CoefficientPrior):
-    """Log-F(1, 1) priors."""
-
-    def log_density(self, c: Floats) -> tuple[Floats, Floats, Floats]:
-        return c / 2 - np.logaddexp(0, c), -np.tanh(c / 2) / 2, -expit(c) * expit(-c)
+    def bind(self, likelihood: Likelihood) -> Term:
+        return Prior(likelihood, self.name == "cauchy", self.factors, self.has_unit)
 
 
 @dataclass(frozen=True)
-class Firth(_Prior):
+class _Firth(Penalty):
     """Jeffreys' prior: half the log determinant of the expected information about theta."""
 
     outcome_sets: tuple[int, ...]
+    name = "firth"
     # As a game's payoffs grow, so does the information about the later moves that lead to them.
-    is_bounded: ClassVar[bool] = False
-    needs_every_value: ClassVar[bool] = True
+    is_bounded = False
+    needs_every_value = True
 
-    def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Derivatives:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return half_log_determinant(likelihood, self.outcome_sets, theta, order)
+    def bind(self, likelihood: Likelihood) -> Term:
+        return Jeffreys(likelihood, self.outcome_sets, _MOST_EXACT_WORK)

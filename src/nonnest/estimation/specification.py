@@ -1,9 +1,10 @@
 """A model apart from its rows: what the solver needs to know."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
-from typing import ClassVar, NamedTuple, Protocol, TypeAlias
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,19 +33,23 @@ class Equation(NamedTuple):
     start: float = np.nan
 
 
-class Penalty(Protocol):
+class Penalty(ABC):
     """A term added to a log-likelihood. `is_bounded` is false if it can rise without limit."""
 
-    is_bounded: ClassVar[bool]
+    name: str
+    is_bounded = True
     # Whether it averages over the outcomes that a row might have had.
-    needs_every_value: ClassVar[bool]
+    needs_every_value = False
 
-    def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Derivatives: ...
+    @abstractmethod
+    def bind(self, likelihood: Likelihood) -> Objective:
+        """Its value, gradient and Hessian in this likelihood's theta: -inf where undefined."""
 
+    def __call__(self, likelihood: Likelihood, theta: Floats, order: int) -> Derivatives:
+        return self.bind(likelihood)(np.ascontiguousarray(theta), order)
 
-def zero_derivatives(size: int, order: int) -> tuple[Floats, Floats]:
-    """A gradient and a Hessian to add to."""
-    return np.zeros(size * (order > 0)), np.zeros((size * (order > 1),) * 2)
+    def __str__(self) -> str:
+        return self.name
 
 
 def penalised(objective: Objective, penalty: Penalty | None, likelihood: Likelihood) -> Objective:
@@ -157,7 +162,7 @@ class Specification:
     ) -> Search:
         """The compiled search for the maximum. `evaluate` stands in for the likelihood's own."""
         stages, scatter = _plan_starts(self.widths, self.stages, self.family.transforms)
-        term: Objective | None = None if penalty is None else partial(penalty, likelihood)
+        term: Objective | None = None if penalty is None else penalty.bind(likelihood)
         return Search(
             likelihood,
             term if evaluate is None else penalised(evaluate, penalty, likelihood),

@@ -153,7 +153,7 @@ def _model_fitter(given: GivenModel, model: Model, data: row_data.RowData) -> Mo
         name=given.name,
         title=model.title + (f", {penalty} penalty" if penalty else ""),
         param_names=model.param_names,
-        is_compiled=model.fits_in_batches and not penalty,
+        is_compiled=model.fits_in_batches,
         model=model.without_rows(),
         row_data=data,
         penalty=model.make_penalty(penalty)

@@ -1,0 +1,195 @@
+"""Penalties, each bound to a likelihood, which Newton's method adds to it without the GIL."""
+
+import numpy as np
+
+from libc.math cimport INFINITY, exp, fabs, isfinite, log, log1p, sqrt, tanh
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy, memset
+
+from nonnest._core cimport whitening
+from nonnest._core.dense cimport cholesky, dot, solve, unpack
+from nonnest._core.layout cimport *
+from nonnest._core.likelihood cimport Likelihood
+from nonnest._core.space cimport free_rows, require_rows
+
+cdef const Kernels* kernels = active_kernels()
+
+
+cdef class Term:
+    """A function of a likelihood's theta. Its value is -inf where it is undefined."""
+
+    def __cinit__(self, Likelihood likelihood not None, *args):
+        self.likelihood = likelihood
+
+    cdef int add(self, const double* theta, int order, double* sums) except -1 nogil:
+        """Add its value and, up to `order`, its gradient and its Hessian's lower triangle."""
+        return 0
+
+    def __call__(self, const double[::1] theta, int order):
+        cdef Py_ssize_t n = self.likelihood.data.n_params
+        cdef const double* point = self.likelihood.checked(theta)
+        totals, hessian = np.zeros(count_terms(n, 2)), np.zeros((n * (order > 1),) * 2)
+        cdef double[::1] sums = totals
+        cdef double[:, ::1] square = hessian
+        with nogil:
+            self.add(point, order, &sums[0])
+            if order > 1:
+                unpack(n, &sums[1 + n], &square[0, 0])
+        return sums[0], totals[1 : 1 + n * (order > 0)], hessian
+
+
+cdef class Prior(Term):
+    """Independent standard Cauchy or log-F(1, 1) priors on the coefficients times `factors`.
+
+    A factor of 0 leaves one free. Those that `has_unit` marks are also divided by the standard
+    deviation of the first response.
+    """
+
+    cdef bint is_cauchy
+    cdef const double[::1] factors
+    cdef const unsigned char[::1] has_unit
+    cdef double[:, ::1] room
+
+    def __cinit__(self, likelihood, bint is_cauchy, const double[::1] factors, has_unit):
+        self.likelihood.checked(factors)
+        self.is_cauchy, self.factors = is_cauchy, factors
+        self.has_unit = np.array(np.broadcast_to(has_unit, len(factors)), np.uint8)
+        self.room = np.empty((2, len(factors)))
+
+    cdef int add(self, const double* theta, int order, double* sums) except -1 nogil:
+        cdef const Data* data = &self.likelihood.data
+        cdef double* coefficients = &self.room[0, 0]
+        cdef double* row = &self.room[1, 0]
+        cdef double* hessian = sums + 1 + data.n_params
+        cdef double c, factor, slope, bend, spread = response_spread(data)
+        cdef int i, j, k
+        whitening.to_coefficients(data, theta, coefficients)
+        for j in range(data.n_params):
+            factor = self.factors[j] / (spread if self.has_unit[j] else 1)
+            c, coefficients[j] = factor * coefficients[j], 0
+            if factor == 0:
+                continue
+            if self.is_cauchy:
+                sums[0] -= log1p(c * c)
+                slope, bend = -2 * c / (1 + c * c), 2 * (c * c - 1) / (1 + c * c) / (1 + c * c)
+            else:
+                bend = exp(-fabs(c))
+                sums[0] -= fabs(c) / 2 + log1p(bend)
+                slope, bend = -tanh(c / 2) / 2, -bend / (1 + bend) / (1 + bend)
+            coefficients[j] = slope * factor
+            if order == 2:
+                whitening.coefficient_row(data, j, row)
+                for i in range(j, data.n_params):
+                    slope = bend * factor * factor * row[i]
+                    for k in range(j, i + 1 if slope != 0 else 0):
+                        hessian[triangle(i) + k] += slope * row[k]
+        # `coefficients` now hold their slopes, and the factor carries those to theta.
+        for j in range(data.n_params if order else 0):
+            coefficients[j] -= dot(j, data.factor + triangle(j), coefficients)
+            coefficients[j] /= data.factor[triangle(j) + j]
+            sums[1 + j] += coefficients[j]
+        return 0
+
+
+cdef double response_spread(const Data* data) noexcept nogil:
+    """The standard deviation of the first response where it is seen, or else 1."""
+    cdef double weight, gap, total = 0, mean = 0, squares = 0
+    cdef Py_ssize_t i
+    for i in range(data.n_rows if data.form.n_responses else 0):
+        weight, gap = data.weights[i] if data.weights else 1, data.responses[i] - mean
+        if weight > 0 and isfinite(gap):
+            total += weight
+            mean += gap * weight / total
+            squares += weight * gap * (data.responses[i] - mean)
+    return sqrt(squares / total) if squares > 0 else 1
+
+
+cdef class Jeffreys(Term):
+    """Half the log determinant of the expected information I, for outcomes that are these sets.
+
+    One term of the Hessian takes the cube of the parameters for each row. Where that comes to
+    `most_work`, a model of one index gets a bound on it instead, which is exact for groups' dummies
+    and otherwise shortens Newton's steps a little.
+    """
+
+    cdef const uint64_t[::1] outcomes
+    cdef double most_work
+
+    def __cinit__(self, likelihood, outcome_sets, double most_work):
+        self.outcomes, self.most_work = np.array(outcome_sets, np.uint64), most_work
+        if self.likelihood.data.form.n_responses:
+            raise ValueError("Only a model of a choice has outcomes to sum over.")
+        self.likelihood.family.check_leaves(self.outcomes, len(outcome_sets))
+
+    cdef int add(self, const double* theta, int order, double* sums) except -1 nogil:
+        cdef const Data* data = &self.likelihood.data
+        cdef Py_ssize_t i, j, n = data.n_params, size = count_terms(n, 2)
+        cdef bint is_exact = order == 2 and (
+            data.form.n_indices > 1 or data.n_rows * <double> (n * n * n) < self.most_work
+        )
+        cdef Py_ssize_t rows = rows_for_information(data), zeroed = (1 + n * is_exact) * size
+        cdef Row* space = require_rows(
+            rows + count_tiles(zeroed + 2 * size + n + (n + 2) * n * n * is_exact)
+        )
+        cdef double* totals = <double*> (space + rows)
+        cdef double* root = totals + zeroed
+        cdef double* inverse = root + size
+        cdef double* spare = inverse + size
+        cdef Information job = Information(
+            spare, &self.outcomes[0], self.outcomes.shape[0], order, NULL, totals, NULL
+        )
+        memset(totals, 0, zeroed * sizeof(double))
+        for j in range(n):
+            spare[j] = theta[j] + (data.centre[j] if data.centre else 0)
+        kernels.information(data, &job, space)
+        if not invert(n, totals + 1 + n, root, inverse):
+            sums[0], order = -INFINITY, 0
+        for j in range(n if isfinite(sums[0]) else 0):
+            sums[0] -= log(root[triangle(j) + j])
+        if order:
+            memset(totals, 0, size * sizeof(double))
+            job.inverse, job.changes = inverse, totals + size if is_exact else NULL
+            kernels.information(data, &job, space)
+            if is_exact:
+                add_change_of_inverse(n, inverse, job.changes, spare + n, totals + 1 + n)
+            for i in range(1, count_terms(n, order)):
+                sums[i] += totals[i]
+        free_rows(space)
+        return 0
+
+
+cdef bint invert(int n, const double* matrix, double* root, double* inverse) noexcept nogil:
+    """The lower triangle of the inverse, if it is finite. It needs room for a further row."""
+    cdef double* column = inverse + triangle(n)
+    cdef int j
+    if not cholesky(n, matrix, 0, root):
+        return False
+    for j in range(n):
+        memset(column, 0, n * sizeof(double))
+        column[j] = 1
+        solve(n, root, column)
+        if not isfinite(column[j]):
+            return False
+        memcpy(inverse + triangle(j), column, (j + 1) * sizeof(double))
+    return True
+
+
+cdef void add_change_of_inverse(
+    Py_ssize_t n, const double* inverse, const double* changes, double* room, double* hessian
+) noexcept nogil:
+    """The sums held the inverse fixed. Its own change adds -tr(inverse dI inverse dI) / 2."""
+    cdef double* square = room
+    cdef double* other = square + n * n
+    cdef double* products = other + n * n
+    cdef Py_ssize_t j, k, a, b
+    unpack(n, inverse, square)
+    for j in range(n):
+        unpack(n, changes + j * count_terms(n, 2) + 1 + n, other)
+        for a in range(n):
+            for b in range(n):
+                products[(j * n + a) * n + b] = dot(n, square + a * n, other + b * n)
+        for a in range(n):
+            for b in range(n):
+                other[b * n + a] = products[(j * n + a) * n + b]
+        for k in range(j + 1):
+            hessian[triangle(j) + k] -= dot(n * n, other, products + k * n * n) / 2
