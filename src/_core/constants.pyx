@@ -3,13 +3,13 @@
 from libc.math cimport INFINITY, fabs, isfinite, isnan, log, sqrt
 from libc.stdlib cimport qsort
 
-from nonnest._core.layout cimport CORRELATION, Data
+from nonnest._core.layout cimport CORRELATION, IDENTITY, Data
 from nonnest._core.newton cimport Newton
 
 cdef enum:
     SAMPLE = 127
     MOST_RESPONSES = 4
-    MOST_CANDIDATES = 4 + 16 * MOST_RESPONSES
+    MOST_CANDIDATES = 5 + 16 * MOST_RESPONSES
 
 
 cdef int ascending(const void* a, const void* b) noexcept nogil:
@@ -54,6 +54,8 @@ cdef double value_at(Newton newton, const double* indices, int order) except? 1 
     cdef int k
     for k in range(data.form.n_indices):
         moved[k] = own[k] + indices[k]
+        if data.form.transforms[k] != IDENTITY and fabs(indices[k]) > 350:  # Its square overflows.
+            return -INFINITY
     data.constants = moved
     newton.evaluate(&newton.here, order)
     data.constants = own
@@ -78,14 +80,25 @@ cdef bint is_sound(
     return sound
 
 
+cdef bint is_level(Newton newton, double* indices, int k) except -1 nogil:
+    """Whether index k has no effect between -1 and 1."""
+    indices[k] = -1
+    cdef double below = value_at(newton, indices, 0)
+    indices[k] = 1
+    cdef double above = value_at(newton, indices, 0)
+    indices[k] = 0
+    cdef double here = value_at(newton, indices, 0)
+    return fabs(below - here) + fabs(above - here) < 1e-3 * newton.row_count()
+
+
 cdef int search_constants(Newton newton, const double* declared, double* found) except -1 nogil:
     """Fill `found` with a constant for each index. Those `declared` as NaN are searched for."""
     cdef const Data* data = &newton.likelihood.data
     cdef double[MOST_CANDIDATES] candidates
     cdef bint[256] is_open
-    cdef int k, c, attempt, size = data.form.n_indices, count = 4
+    cdef int k, c, attempt, size = data.form.n_indices, count = 5
     cdef unsigned int state = 1
-    candidates[0], candidates[1], candidates[2], candidates[3] = 0, 1, 0.5, -1
+    candidates[:5] = [0, 1, 0.1, 0.5, -1]
     for k in range(min(data.form.n_responses, <int> MOST_RESPONSES)):
         count += add_summaries(data, data.responses + k * data.response_stride, candidates + count)
     for k in range(size):
@@ -93,8 +106,14 @@ cdef int search_constants(Newton newton, const double* declared, double* found) 
         is_open[k] = isnan(declared[k]) and data.starts[k] < data.starts[k + 1]
         is_open[k] &= data.form.transforms[k] != CORRELATION
 
-    # Several indices may have to leave zero at once: try equal values, and then mixtures.
+    # Move as few indices from zero as will do: one, or all to the same value, or else at random.
     cdef double value, kept, best = value_at(newton, found, 2)
+    for c in range(1, count):
+        for k in range(size):
+            if is_open[k] and best == -INFINITY:
+                found[k] = candidates[c]
+                best = value_at(newton, found, 2)
+                found[k] *= best > -INFINITY
     for attempt in range(1, 1000):
         if best > -INFINITY:
             break
@@ -108,16 +127,29 @@ cdef int search_constants(Newton newton, const double* declared, double* found) 
             found[k] *= not is_open[k]
         return 0
 
-    cdef bint moved = data.form.n_responses > 0
-    cdef double least_gain = 0.05 * newton.row_count()
-    while moved:
-        moved = False
+    # Make the one change that gains most, until none gains much.
+    cdef int chosen = 0 if data.form.n_responses else -1
+    cdef double choice = 0
+    while chosen >= 0:
+        chosen, best = -1, best + 0.05 * newton.row_count()
         for k in range(size):
             for c in range(count if is_open[k] else 0):
                 kept, found[k] = found[k], candidates[c]
                 value = value_at(newton, found, 0)
-                if value > best + least_gain and is_sound(newton, found, k, kept, value):
-                    best, moved = value, True
-                else:
-                    found[k] = kept
+                if value > best and is_sound(newton, found, k, kept, value):
+                    best, chosen, choice = value, k, found[k]
+                found[k] = kept
+        if chosen >= 0:
+            found[chosen] = choice
+
+    # An index left on a plateau, as one scale of two can be, is better off a little lower.
+    for k in range(size if data.form.n_responses else 0):
+        if is_open[k] and found[k] == 0 and is_level(newton, found, k):
+            kept, best = 0, value_at(newton, found, 0) - newton.row_count()
+            for c in range(count):
+                found[k] = candidates[c]
+                value = value_at(newton, found, 0)
+                if value > best and is_sound(newton, found, k, 0, value) and found[k]:
+                    kept, best = found[k], value
+            found[k] = kept
     return 0

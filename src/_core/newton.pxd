@@ -7,6 +7,8 @@ cdef enum Ending:
     LEVEL  # The gains ran out, but not the steps.
     AT_BOUNDARY
     SPIKE  # A density is rising without limit, as its scale collapses onto some rows.
+    EDGE  # Still rising where the likelihood stops being finite.
+    KINK  # Still sloping, but no step gains.
     EXHAUSTED  # Still rising at the last iteration, or not finite at the start.
     REDUNDANT  # Close to the best point known, or too far below it to catch up.
 
@@ -20,6 +22,7 @@ cdef class Newton:
     cdef object term
     cdef Term compiled  # The term, unless it needs Python.
     cdef bint sweeps, uses_term, unbounded, is_density
+    cdef bint is_traced  # And no game, so that the likelihood may have any shape.
     cdef bint is_current  # `here` has been evaluated, so the next climb need not do it.
     cdef bint is_drifting  # The last climb kept up its steps, `drift`, while its gains died away.
     cdef double enough  # An expected gain below which to stop.
@@ -55,6 +58,8 @@ cdef class Newton:
     cdef double propose(self, double radius, double scale) noexcept nogil
     cdef double solve_step(self) noexcept nogil
     cdef bint has_rejoined(self) noexcept nogil
+    cdef bint is_far(self) noexcept nogil
+    cdef bint is_sloping(self) noexcept nogil
     cdef int climb(self, double tolerance, int most_iterations) except -1 nogil
 
 

@@ -9,7 +9,7 @@ from nonnest._core.dense cimport cholesky, dot, inverse_form, largest_variance, 
 from nonnest._core.layout cimport *
 from nonnest._core.likelihood cimport Likelihood, whole_sweep
 from nonnest._core.space cimport free_rows, require_rows
-from nonnest._core.transforms cimport is_at_limit
+from nonnest._core.transforms cimport has_limit, is_at_limit
 
 cdef const Kernels* kernels = active_kernels()
 
@@ -20,11 +20,13 @@ cdef class Newton:
     """Maximises a likelihood plus `term(theta, order)`, or the term alone unless `sweeps`.
 
     The term returns a value, a gradient and a Hessian. With no likelihood, give `n_params`.
-    `unbounded` marks Jeffreys' prior, which can rise without limit along a ridge.
+    `unbounded` marks Jeffreys' prior, which can rise without limit along a ridge. In a game,
+    payoffs that drift while they offset each other are not identified, and any that run off are
+    separation.
     """
 
     def __cinit__(self, Likelihood likelihood=None, term=None, *args, bint sweeps=True,
-                  bint unbounded=False, int n_params=0, **kwargs):
+                  bint unbounded=False, bint is_game=False, int n_params=0, **kwargs):
         self.likelihood, self.term = likelihood, term
         self.compiled = term if isinstance(term, Term) else None
         self.sweeps, self.uses_term = sweeps and likelihood is not None, term is not None
@@ -32,6 +34,7 @@ cdef class Newton:
         self.stride, self.unbounded = 1, unbounded
         if likelihood is not None:
             self.is_density = likelihood.data.form.n_responses > 0
+            self.is_traced = likelihood.data.form.kind == TAPE and not is_game
             self.space = require_rows(rows_for_sweep(&likelihood.data, 2))
         cdef Py_ssize_t n = self.n, size = n + count_terms(n, 2)
         self.memory = require_rows(count_tiles(2 * size + 2 * triangle(n) + 4 * n))
@@ -185,6 +188,17 @@ cdef class Newton:
             rise += 0.5 * dot(self.n, self.step, self.trial.sums + 1)
         return rise + (1e-9 if self.unbounded else 1e-11) + 1e-14 * fabs(self.here.sums[0])
 
+    cdef bint is_far(self) noexcept nogil:
+        """Whether a constrained parameter is so near a limit that rounding may have taken over."""
+        cdef int j
+        for j in range(self.n):
+            if has_limit(self.transform(j), self.index(j)) and fabs(self.index(j)) > 8:
+                return True
+        return False
+
+    cdef bint is_sloping(self) noexcept nogil:
+        return dot(self.n, self.here.sums + 1, self.here.sums + 1) > 1e-4
+
     cdef int climb(self, double tolerance, int most_iterations) except -1 nogil:
         """Ascend from `here`, which is left at the best point found. Returns an Ending.
 
@@ -195,6 +209,7 @@ cdef class Newton:
         cdef double radius = 2 + 0.5 * sqrt(dot(n, self.here.theta, self.here.theta))
         cdef double scale, shift, length, size, expected, gain, last_length = 0, last_expected = 0
         cdef double rows = self.row_count(), no_gain = self.no_gain(), most_curvature = INFINITY
+        cdef bint is_walled = False
         cdef double rounding = self.rounding() * self.rounding()
         if self.is_density:
             most_curvature = rows * min(1e12, 1e-6 / rounding)
@@ -223,12 +238,16 @@ cdef class Newton:
                 # Only rounding is left to chase.
                 tolerance = max(tolerance, 1e-4 * self.lightest())
             if shift == 0 and is_last_step(size, last_size, tolerance):
-                for j in range(n):
-                    self.here.theta[j] += self.step[j]
-                self.here.sums[0] += expected
+                # A traced family's support may end within a long step, so that is not taken unseen.
+                if not (self.is_traced and size > 1e-2):
+                    for j in range(n):
+                        self.here.theta[j] += self.step[j]
+                    self.here.sums[0] += expected
                 self.variance = largest_variance(n, self.root, self.spare)
                 self.condition = self.variance * scale
                 return SETTLED
+            if idle > 4 and self.is_traced and radius < 1e-4 and self.is_sloping():
+                return EDGE if is_walled else LEVEL if self.is_drifting or self.is_far() else KINK
             if idle > 4 or expected < self.enough:
                 return LEVEL
             if self.known != NULL and shift == 0 and self.known_is_peak and self.has_rejoined():
@@ -242,6 +261,8 @@ cdef class Newton:
                 self.trial.theta[j] = self.here.theta[j] + self.step[j]
             self.evaluate(&self.trial, 2)
             gain = self.gain(expected)
+            if not gain > 0:
+                is_walled = self.trial.sums[0] == -INFINITY
             last_size = size if gain > 0 and shift == 0 else 0
             if gain > 0:
                 self.here, self.trial = self.trial, self.here

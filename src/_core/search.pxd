@@ -15,8 +15,8 @@ cdef class Search(Pilot):
     cdef const int[::1] stages
     cdef const double[:, ::1] scatter
     cdef double tolerance, best_variance
-    cdef bint penalised, is_game, is_thorough
-    cdef readonly bint is_spike
+    cdef bint penalised, is_thorough
+    cdef int best_ending
     cdef Point best
     cdef readonly int status
     cdef double* origin

@@ -9,7 +9,7 @@ from nonnest._typing import Floats
 
 class Search(Pilot):
     status: int
-    is_spike: bool
+    obstacle: str | None
     theta: Floats
     value: float
     hessian: Floats

@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 from nonnest._core.dense cimport cholesky, dot, largest_variance, solve, unpack
 from nonnest._core.layout cimport *
 from nonnest._core.likelihood cimport whole_sweep
-from nonnest._core.newton cimport AT_BOUNDARY, LEVEL, REDUNDANT, SETTLED, SPIKE, Point, pilot_stride
+from nonnest._core.newton cimport *
 from nonnest._core.pilot cimport Pilot
 from nonnest._core.space cimport allocate_rows, free_rows, require_rows
 from nonnest._core.transforms cimport has_limit, is_at_limit
@@ -30,15 +30,14 @@ cdef class Search(Pilot):
     `stages` orders the parameters for the starting values. The rows of `scatter` are further
     starts, in which NaN stands for the starting value. `rough` stops about one evaluation sooner:
     the estimates are as good, to 1e-4 of a standard error, but the Hessian is from the step before.
-    In a game, payoffs that drift while they offset each other are not identified, and any that run
-    off are separation. A search that `is_thorough` tries further starts even from a sharp peak.
+    A search that `is_thorough` tries further starts even from a sharp peak.
     """
 
     def __cinit__(self, likelihood=None, term=None, const int[::1] stages=None,
                   const double[:, ::1] scatter=None, *, bint rough=False,
-                  bint penalised=False, bint is_game=False, bint is_thorough=False, **kwargs):
+                  bint penalised=False, bint is_thorough=False, **kwargs):
         cdef Py_ssize_t n = self.n
-        self.penalised, self.is_game, self.is_thorough = penalised, is_game, is_thorough
+        self.penalised, self.is_thorough = penalised, is_thorough
         self.stages = np.zeros(n, np.intc) if stages is None else stages
         self.scatter = np.empty((0, n)) if scatter is None else scatter
         if self.stages.shape[0] != n or self.scatter.shape[1] != n:
@@ -142,9 +141,12 @@ cdef class Search(Pilot):
     cdef bint heads_for_limit(self, int j) noexcept nogil:
         """Whether a constrained parameter has gone far, along a surface that is level that way."""
         cdef double index = self.index(j)
+        cdef bint is_flat = fabs(self.heading[j]) > 0.2
+        cdef double curvature = fabs(self.here.sums[1 + self.n + triangle(j) + j])
+        if self.is_traced and curvature < 0.3 * self.row_count():  # It may be rounding error.
+            is_flat |= fabs(index) > 8 or 4 * self.step[j] ** 2 > dot(self.n, self.step, self.step)
         return has_limit(self.transform(j), index) and (
-            is_at_limit(self.transform(j), index)
-            or (fabs(self.heading[j]) > 0.2 and fabs(index) > 1.5)
+            is_at_limit(self.transform(j), index) or (is_flat and fabs(index) > 1.5)
         )
 
     cdef bint runs_off(self) except -1 nogil:
@@ -212,7 +214,7 @@ cdef class Search(Pilot):
             return False
         if self.likelihood.data.form.kind == BINARY:
             return not self.penalised  # With columns of full rank, it can fail in no other way.
-        if self.is_game or self.likelihood.data.form.kind != TAPE or not self.is_drifting:
+        if not (self.is_traced and self.is_drifting):
             return False
         for j in range(self.n):
             self.heading[j] = 20 * self.drift[j]
@@ -225,17 +227,17 @@ cdef class Search(Pilot):
             return CONVERGED
         if self.here.sums[0] == -INFINITY:
             return NOT_CONVERGED
-        if ending == SPIKE or ending == AT_BOUNDARY:
+        if ending in (SPIKE, EDGE, KINK, AT_BOUNDARY):
             memset(self.heading, 0, self.n * sizeof(double))
         else:
             self.find_heading()
-        if ending == SPIKE:
-            return BOUNDARY
+        if ending in (SPIKE, EDGE, KINK):
+            return NOT_CONVERGED if ending == KINK else BOUNDARY
         for j in range(self.n):
             if self.heads_for_limit(j):
                 limited = j
         if ending == LEVEL and self.diverges():
-            if self.is_game or self.likelihood is None or self.likelihood.data.form.kind != TAPE:
+            if not self.is_traced:
                 return SEPARATION
             # A dispersion or a share that vanishes in every row separates nothing.
             count = self.count_one_way()
@@ -251,7 +253,8 @@ cdef class Search(Pilot):
 
     cdef int attempt(self, bint first) except -1 nogil:
         """Climb from `here`, and keep the result if it is the first or the best."""
-        self.known = NULL if first or self.unbounded or self.is_spike else &self.best
+        cdef bint unbounded = self.unbounded or self.best_ending == SPIKE
+        self.known = NULL if first or unbounded else &self.best
         self.known_is_peak = self.status == CONVERGED
         cdef int ending = self.climb(min(self.tolerance, 1e-4 * self.lightest()), MOST_ITERATIONS)
         self.known = NULL
@@ -261,11 +264,11 @@ cdef class Search(Pilot):
         cdef double needed = max(SAME_HEIGHT, self.no_gain())
         if ending == SETTLED and self.status != CONVERGED:
             # A peak wins a tie, and is the only estimate that an unbounded objective has.
-            needed = -INFINITY if self.unbounded or self.is_spike else -1e-9
+            needed = -INFINITY if unbounded else -1e-9
         if ending == SPIKE and self.status == CONVERGED:
             needed = INFINITY
         if first or (ending != REDUNDANT and lead > needed):
-            self.best_variance, self.is_spike = self.variance, ending == SPIKE
+            self.best_variance, self.best_ending = self.variance, ending
             self.status = self.diagnose(ending)
             memcpy(self.best.theta, self.here.theta, self.n * sizeof(double))
             memcpy(self.best.sums, self.here.sums, count_terms(self.n, 2) * sizeof(double))
@@ -351,6 +354,11 @@ cdef class Search(Pilot):
     @property
     def hessian(self):
         return self.hessian_at(&self.best)
+
+    @property
+    def obstacle(self):
+        """What stopped a climb that was still rising, if anything did."""
+        return {SPIKE: "spike", EDGE: "edge", KINK: "kink"}.get(self.best_ending)
 
     @property
     def direction(self):

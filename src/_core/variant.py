@@ -25,4 +25,9 @@ import_module(f"nonnest._core.sums_{VARIANT}").complete(KERNELS)
 if TYPE_CHECKING:
     from nonnest._core import reductions as reductions
 else:
-    reductions = import_module(f"nonnest._core.reductions_{VARIANT}")
+
+    def __getattr__(name: str) -> object:
+        # It loads SciPy's linear algebra, for which the special functions should not wait.
+        if name != "reductions":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return import_module(f"nonnest._core.reductions_{VARIANT}")

@@ -17,6 +17,12 @@ from nonnest.families.transforms import IDENTITY, TRANSFORMS
 
 _SAME_HEIGHT = 1e-6
 _MOST_LISTED = 8
+_OBSTACLES = {
+    "edge": "The likelihood is highest at the edge of the values for which it is defined, so it "
+    "has no interior maximum. Write the model so that any index gives a finite log-likelihood.",
+    "kink": "The likelihood has kinks or jumps, as abs and maximum make, or has lost its digits to "
+    "rounding. The search and the standard errors need it to be smooth.",
+}
 
 
 def check_rank(likelihood: Likelihood, names: Sequence[str]) -> None:
@@ -65,7 +71,9 @@ def explain(
         return verdict(maximum.status, [], message)
 
     surface = _Surface(maximum, likelihood, intercepts)
-    if maximum.is_spike:
+    if maximum.obstacle in _OBSTACLES:
+        return verdict(maximum.status, [], _OBSTACLES[maximum.obstacle])
+    if maximum.obstacle == "spike":
         scale = surface.spans[_collapsed_scale(likelihood, maximum.theta)]
         positions = range(scale.start, scale.stop)
         return verdict(
@@ -101,6 +109,8 @@ def explain(
         )
 
     flat = surface.flattest()
+    if not maximum.hessian.diagonal().all() and likelihood.rows(maximum.theta, 1)[1].any(1).all():
+        return verdict("not_converged", flat, _OBSTACLES["kink"])  # Slopes without curvature.
     listed = _list([names[j] for j in flat])
     if maximum.status == "not_converged":
         return verdict(
@@ -113,7 +123,7 @@ def explain(
         "not_identified",
         flat,
         f"The data do not pin down {listed}: the likelihood is level along a ridge in that "
-        "direction. Drop a column, or fix a payoff.",
+        "direction. Drop a column, or hold a parameter or payoff fixed.",
     )
 
 
@@ -134,21 +144,21 @@ def _refuse_start(likelihood: Likelihood, theta: Floats) -> NoReturn:
 
 
 def _collapsed_scale(likelihood: Likelihood, theta: Floats) -> int:
-    """The equation that governs the curvature of the sharpest one, as a scale does a location's."""
-    indices = likelihood.indices(theta)
+    """The equation whose index blunts the spike at the least cost, as a scale's does."""
+    indices, rows = likelihood.indices(theta), likelihood.leaves
 
-    def curvatures(shifts: Floats) -> Floats:
-        moved, leaves = indices + shifts[:, None], likelihood.leaves
-        second = likelihood.family.derivatives(moved, leaves, 2, likelihood.responses)[2]
-        return likelihood.weights @ np.abs(np.nan_to_num(second.diagonal()))
+    def height_and_curvature(shifts: Floats) -> tuple[float, float]:
+        moved = indices + shifts[:, None]
+        values, _, second = likelihood.family.derivatives(moved, rows, 2, likelihood.responses)
+        return likelihood.weights @ values, np.abs(second).max()
 
+    steps = np.eye(len(indices))[np.flatnonzero(likelihood.widths)]
+    steps = np.vstack([steps, -steps])
     with np.errstate(all="ignore"):
-        here = curvatures(np.zeros(len(indices)))
-        sharpest = here.argmax()
-        there = np.array([curvatures(shifts)[sharpest] for shifts in np.eye(len(indices))])
-        changes = np.nan_to_num(np.abs(np.log(there / here[sharpest])))
-    changes[sharpest] = 0
-    return int(np.where(likelihood.widths, changes, -1).argmax())
+        sharpness = height_and_curvature(np.zeros(len(indices)))[1]
+        heights, curvatures = np.transpose([height_and_curvature(step) for step in steps])
+    blunts = (curvatures < 0.9 * sharpness) & np.isfinite(heights)
+    return int(np.abs(steps[np.where(blunts, heights, -np.inf).argmax()]).argmax())
 
 
 class _Surface:

@@ -24,7 +24,7 @@ class Limit(NamedTuple):
 
 def limit_of(maximum: Maximum, likelihood: Likelihood) -> Limit | None:
     """The model that a search approached. None if its log-likelihood has no finite limit."""
-    if maximum.is_spike or maximum.status == "not_converged":
+    if maximum.obstacle or maximum.status == "not_converged":
         return None
     if maximum.status == "converged":
         return Limit(np.zeros(likelihood.n_rows, bool), np.eye(likelihood.n_params))

@@ -41,14 +41,15 @@ class Maximum:
     seconds: dict[str, float] = field(default_factory=dict)
     message: str = "The fit reached an interior maximum."
     columns: tuple[str, ...] = ()
-    is_spike: bool = False  # On a boundary at which a density rises without limit.
+    # What stopped a rising climb: a density's unbounded "spike", the support's "edge", or a "kink".
+    obstacle: str | None = None
 
     @classmethod
     def of(cls, search: Search) -> "Maximum":
         value, status = search.value, STATUSES[search.status]
         counts = search.evaluations, search.iterations
         found = search.theta, value, search.hessian, value, status, search.direction
-        return cls(*found, *counts, is_spike=search.is_spike)
+        return cls(*found, *counts, obstacle=search.obstacle)
 
 
 def newton(function: Callable[[Floats], Derivatives], start: Floats) -> Maximum:
