@@ -42,6 +42,34 @@ cdef class Columns:
         free(self.columns)
 
 
+cdef bint is_constant(const Data* data, int j) noexcept nogil:
+    cdef double first = data.columns[j][0]
+    cdef Py_ssize_t number, i
+    for number in range(count_tiles(data.n_rows)):
+        for i in range(rows_in_tile(data.n_rows, number)):
+            if data.columns[number * data.n_params + j][i] != first:
+                return False
+    return data.n_rows > 0 and first != 0
+
+
+cdef double column_total(const Data* data, int j, const double* shares) noexcept nogil:
+    """A column's weighted sum. Each place in a tile keeps its own, so that the loop vectorises."""
+    cdef Row weights, totals
+    cdef const double* column
+    cdef double total = 0
+    cdef Py_ssize_t number, i
+    memset(totals, 0, sizeof(Row))
+    for number in range(count_tiles(data.n_rows)):
+        if number == 0 or shares or data.weights:
+            load_weights(data, shares, number, weights)
+        column = data.columns[number * data.n_params + j]
+        for i in range(rows_in_tile(data.n_rows, number)):
+            totals[i] += weights[i] * column[i]
+    for i in range(TILE):
+        total += totals[i]
+    return total
+
+
 @cython.final
 cdef class Likelihood:
     """Made by `from_rows`. It keeps its own whitened copy of them, and threads may share it."""
@@ -190,16 +218,16 @@ cdef class Likelihood:
         self, int k, double constant, const double* shares, double* theta
     ) noexcept nogil:
         """Fill equation k's part of the step that comes nearest to adding a constant to it."""
-        cdef double total, weight, size = self.total_weight * self.units[k] * self.units[k]
+        cdef double total, size = self.total_weight * self.units[k] * self.units[k]
         cdef double explained = 0
-        cdef size_t i, n = self.data.n_rows
-        cdef int j
-        for j in range(self.starts[k], self.starts[k + 1]):
-            total = 0
-            for i in range(n):
-                weight = self.data.weights[i] if self.data.weights else 1
-                weight *= shares[k * n + i] if self.has_heavy_tails else 1
-                total += weight * self.data.columns[i // TILE * self.data.n_params + j][i % TILE]
+        cdef int j, start = self.starts[k]
+        if start < self.starts[k + 1] and is_constant(&self.data, start):
+            memset(theta + start, 0, (self.starts[k + 1] - start) * sizeof(double))
+            theta[start] = constant / self.data.columns[start][0]
+            return
+        shares = shares + k * self.data.n_rows if self.has_heavy_tails else NULL
+        for j in range(start, self.starts[k + 1]):
+            total = column_total(&self.data, j, shares)
             theta[j] = constant * total / size
             if not is_sparse(&self.data, j):
                 explained += total * total / (size * self.total_weight)
