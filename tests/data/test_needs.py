@@ -102,8 +102,8 @@ def test_stand_ins_depend_only_on_the_needed_rows_and_can_be_undone():
     rng = np.random.default_rng(0)
     matrix, needed, weights = rng.normal(size=(30, 3)), rng.random(30) < 0.3, np.arange(30.0) % 3
     holed = np.where(needed[:, None] | (rng.random((30, 3)) < 0.8), matrix, np.inf)
-    filled, aside = set_aside(holed, needed, weights)
-    assert_array_equal(filled, set_aside(matrix, needed, weights)[0])
+    filled, aside = set_aside(holed, [1], needed * 1, weights)
+    assert_array_equal(filled, set_aside(matrix, [1], needed * 1, weights)[0])
     assert {*filled[~needed, 0]} <= {*matrix[needed & (weights > 0), 0]}
     aside.restore(filled)
     assert_array_equal(filled, np.where(np.isinf(holed).any(axis=1)[:, None], np.nan, matrix))

@@ -15,6 +15,7 @@ MAX_PARAMS = 2000
 WEIGHT_TYPES = ("frequency", "sampling")
 MAX_MAGNITUDE = 1e100  # Sums of squares of anything larger could overflow.
 EXACT_IN_FLOATS = 2**53
+_ONE = np.ones(1).tobytes()
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
 
 
@@ -31,6 +32,11 @@ class Block(NamedTuple):
     name: str
     columns: tuple[str, ...]
     span: slice
+
+
+def column_of_ones(n_rows: int) -> Floats:
+    """A read-only column that takes no memory. np.broadcast_to would cost 1% of a small fit."""
+    return np.ndarray((n_rows, 1), float, _ONE, 0, (0, 0))
 
 
 def as_matrix(label: str, x: object, n_rows: int | None = None) -> Named:

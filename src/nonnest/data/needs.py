@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from nonnest._core.stand_ins import with_stand_ins
 from nonnest._typing import Booleans, Floats, Integers
 
 # The codes of the outcomes that need an equation, by its position. All need any other equation.
@@ -39,20 +40,15 @@ def rows_needing(needed_by: Collection[int], codes: Integers) -> Booleans:
     return table.take(codes)
 
 
-def set_aside(matrix: Floats, needed: Booleans, weights: Floats | None) -> tuple[Floats, SetAside]:
-    """A matrix to fit with, in which copies of the `needed` rows stand in for the others.
+def set_aside(
+    matrix: Floats, needed_by: Collection[int], codes: Integers, weights: Floats | None
+) -> tuple[Floats, SetAside]:
+    """A matrix to fit with, in which copies of the rows that need it stand in for the others.
 
     Unlike zeros, copies leave an intercept constant, a dummy a dummy, and each column's size and
-    the rank those of the needed rows.
+    the rank those of the needed rows. If no row needs it, the outcomes only hold a place until
+    others are simulated, and the matrix stays as it is.
     """
-    donors = np.flatnonzero(needed if weights is None else needed & (weights > 0))
-    # If no row needs it, the outcomes only hold a place until others are simulated.
-    rows = np.flatnonzero(~needed) if len(donors) else donors
-    sources = np.arange(len(matrix))
-    sources[rows] = np.tile(donors, len(rows) // max(len(donors), 1) + 1)[: len(rows)]
-    return _take(matrix, sources), SetAside(rows, _take(matrix, rows))
-
-
-def _take(matrix: Floats, rows: Integers) -> Floats:
-    """Rows of a matrix, read in the order in which it is stored."""
-    return matrix.T.take(rows, axis=1).T if matrix.flags.f_contiguous else matrix.take(rows, axis=0)
+    bits = sum([1 << code for code in needed_by])
+    held, rows, values = with_stand_ins(matrix, codes, bits, weights)
+    return held, SetAside(rows, values)

@@ -125,7 +125,7 @@ class Estimable(ABC):
         return [
             given[blocks.index(block)]
             if block in blocks
-            else np.broadcast_to(1.0, (n_rows, len(block.columns)))
+            else arrays.column_of_ones(n_rows)[:, : len(block.columns)]
             for block in self.equations
         ]
 

@@ -10,11 +10,12 @@ from nonnest.models.base import Option
 from nonnest.models.likelihood_model import HELD
 
 RHO = Option("hold the errors' correlation at this value", (float,))
+_ESTIMATED = Equation("rho", None, stage=-1)
 
 
 def correlation_equation(rho: float | None) -> Equation:
     if rho is None:
-        return Equation("rho", None, stage=-1)
+        return _ESTIMATED
     if isinstance(rho, bool) or not (isinstance(rho, Real) and -1 < rho < 1):
         raise InputError(f"rho must be a number between -1 and 1, but not either, not {rho!r}.")
     return Equation("rho", HELD, atanh(rho), stage=-1)

@@ -72,13 +72,14 @@ class LikelihoodModel(Model):
         n_rows = len(self.y)
         self._take_weights(weights, weight_type)
         blocks, matrices, self.n_params = [], [], 0
-        for (name, x, *_), transform in zip(equations, family.transforms, strict=True):
-            if x is HELD:
-                x = None
-            elif transform != "identity":
-                name, x = "", arrays.Named(np.broadcast_to(1.0, (n_rows, 1)), (name,))
-            given = np.empty((n_rows, 0)) if x is None else x
-            values, columns = arrays.as_shaped(name or "x", given, n_rows)
+        for (name, x, _, _, _), transform in zip(equations, family.transforms, strict=True):
+            columns: tuple[str, ...]
+            if x is not HELD and transform != "identity":
+                name, values, columns = "", arrays.column_of_ones(n_rows), (name,)
+            elif x is HELD or x is None:
+                values, columns = np.empty((n_rows, 0)), ()
+            else:
+                values, columns = arrays.as_shaped(name or "x", x, n_rows)
             first, self.n_params = self.n_params, self.n_params + len(columns)
             blocks.append(arrays.Block(name, columns, slice(first, self.n_params)))
             matrices.append(values)
@@ -89,13 +90,13 @@ class LikelihoodModel(Model):
                 f"The model has {self.n_params:,} parameters; the limit is {arrays.MAX_PARAMS:,}."
             )
         self.equations = tuple(blocks)
-        starts = tuple([float(equation.start) for equation in equations])
+        _, _, constants, stages, starts = zip(*equations, strict=True)
         self.specification = Specification(
             family,
             tuple([matrix.shape[1] for matrix in matrices]),
-            tuple([float(equation.constant) for equation in equations]),
-            tuple([equation.stage for equation in equations]),
-            () if all(map(isnan, starts)) else starts,
+            tuple(map(float, constants)),
+            stages,
+            () if all(map(isnan, starts)) else tuple(map(float, starts)),
             self.has_one_peak,
         )
         self._take_rows(matrices)
@@ -119,8 +120,9 @@ class LikelihoodModel(Model):
     def _take_rows(self, row_data: Sequence[Floats]) -> None:
         held, self.set_aside = list(row_data), {}
         for k, codes in self.needs.items():
-            held[k], aside = set_aside(held[k], rows_needing(codes, self.codes), self.weights)
-            self.set_aside |= {k: aside} if aside.values.size else {}
+            held[k], aside = set_aside(held[k], codes, self.codes, self.weights)
+            if aside.values.size:
+                self.set_aside[k] = aside
         if starts := self._first_guess():
             self.specification = replace(self.specification, starts=tuple(map(float, starts)))
         self.likelihood = self._bind(held)

@@ -104,7 +104,7 @@ class Ordered(LikelihoodModel):
 
     def complete(self, given: Sequence[Floats], n_rows: int) -> list[Floats]:
         first = _with_first_cut(given[0] if given else np.empty((n_rows, 0)))
-        return [first, *[np.broadcast_to(1.0, (n_rows, 1))] * (len(self.equations) - 1)]
+        return [first, *[arrays.column_of_ones(n_rows)] * (len(self.equations) - 1)]
 
     def _first_guess(self) -> Sequence[float]:
         below = outcome_shares(self.y, self.weights, len(self.outcomes.sets)).cumsum()[:-1]
