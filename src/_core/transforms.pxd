@@ -29,11 +29,18 @@ cdef inline double slope(Transform transform, double index) noexcept nogil:
     return 1 / (cosh(index) * cosh(index)) if transform == CORRELATION else exp(index)
 
 
-cdef inline double bend(Transform transform, double index) noexcept nogil:
+cdef inline double slope_at(Transform transform, double value) noexcept nogil:
+    """The same, from the value."""
+    if transform == IDENTITY:
+        return 1
+    return (1 - value) * (1 + value) if transform == CORRELATION else value
+
+
+cdef inline double bend_at(Transform transform, double value) noexcept nogil:
     """The second derivative of the value in the index, over the first."""
     if transform == IDENTITY:
         return 0
-    return -2 * tanh(index) if transform == CORRELATION else 1
+    return -2 * value if transform == CORRELATION else 1
 
 
 cdef inline bint has_limit(Transform transform, double direction) noexcept nogil:

@@ -13,7 +13,7 @@ from nonnest._core.dense cimport cholesky, dot, eliminate_row
 from nonnest._core.layout cimport *
 from nonnest._core.space cimport free_rows, require_rows
 from nonnest._core.tails cimport may_have_outliers
-from nonnest._core.transforms cimport bend, slope, to_index, to_value
+from nonnest._core.transforms cimport bend_at, slope, slope_at, to_index, to_value
 
 cdef const Kernels* kernels = active_kernels()
 
@@ -189,10 +189,13 @@ cdef int whiten(
     return heavy
 
 
+cdef inline double value_of(const Data* data, const double* params, int j) noexcept nogil:
+    return params[j] - params[j - 1] if data.transforms[j] == INCREASING else params[j]
+
+
 cdef double index_of(const Data* data, const double* params, int j) noexcept nogil:
     """The coefficient behind parameter j. It is not finite if that is outside its range."""
-    cdef Transform transform = data.transforms[j]
-    return to_index(transform, params[j] - params[j - 1] if transform == INCREASING else params[j])
+    return to_index(data.transforms[j], value_of(data, params, j))
 
 
 cdef void from_coefficients(const Data* data, const double* given, double* theta) noexcept nogil:
@@ -271,7 +274,7 @@ cdef void pull_back(
             for i in range(data.starts[k], j + 1):
                 total += data.factor[triangle(j) + i] * x[i * stride]
             if data.transforms[j] != IDENTITY:
-                total /= slope(data.transforms[j], index_of(data, params, j))
+                total /= slope_at(data.transforms[j], value_of(data, params, j))
             if data.transforms[j] == INCREASING:
                 x[(j - 1) * stride] -= total
             x[j * stride] = total
@@ -284,7 +287,7 @@ cdef void to_user_derivatives(
     cdef Py_ssize_t j, n = data.n_params
     if hessian:
         for j in range(n):
-            hessian[j * n + j] -= gradient[j] * bend(data.transforms[j], index_of(data, params, j))
+            hessian[j * n + j] -= gradient[j] * bend_at(data.transforms[j], params[j])
         for j in range(n):
             pull_back(data, params, hessian + j * n, 1)
         for j in range(n):

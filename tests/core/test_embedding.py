@@ -4,6 +4,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from numba.extending import get_cython_function_address
 from numpy.testing import assert_allclose, assert_array_equal
 
+import designs
 import nonnest
 from nonnest import special
 from nonnest._core import variant
@@ -41,6 +43,52 @@ def test_em_recovers_the_classes():
     assert np.diff(names["history"]).min() > -1e-9
     assert names["shares"][0] == pytest.approx(names["TRUE_SHARE"], abs=0.04)
     assert_allclose(names["params"], names["TRUE_PARAMS"], atol=0.12)
+
+
+def test_jax_differentiates_a_batch_through_the_model():
+    if find_spec("jax") is None:
+        pytest.skip("JAX is not installed")
+    # In a process of its own, since JAX's threads would make later forks unsafe.
+    check = """
+import runpy, numpy as np
+names = runpy.run_path("examples/jax_wrapper.py")
+free = names["points"]
+params = np.column_stack([free[:, :2], np.tanh(free[:, 2])])
+values, scores = names["model"].loglike_and_score(params)
+scores[:, 2] *= 1 - params[:, 2] ** 2
+np.testing.assert_allclose(names["values"], values - (free**2).sum(1) / 2, rtol=1e-12)
+np.testing.assert_allclose(names["gradients"], scores - free, rtol=1e-9)
+assert names["loglike"](np.array([0.0, 0.0, 2.0])) == -np.inf
+"""
+    ran = run_python("-c", check)
+    assert ran.returncode == 0, ran.stderr
+
+
+def test_pymc_finds_the_posterior_around_the_estimates():
+    if find_spec("pymc") is None:
+        pytest.skip("PyMC is not installed")
+    check = """
+import runpy, numpy as np
+names = runpy.run_path("examples/pymc_wrapper.py")
+fit, draws = names["model"].fit(), names["draws"]
+assert np.abs((draws.mean(0) - fit.params) / fit.bse).max() < 0.5
+np.testing.assert_allclose(draws.std(0), fit.bse, rtol=0.2)
+"""
+    ran = run_python("-c", check)
+    assert ran.returncode == 0, ran.stderr
+
+
+def test_a_point_outside_the_parameter_space_does_not_fail_a_batch():
+    model, params = designs.model("selection", 200, 0)
+    points = np.tile(params, (3, 1))
+    points[1:, -1] = 1, -7
+    assert_array_equal(model.loglike(points), [model.loglike(params), -np.inf, -np.inf])
+    assert np.isnan(model.score(points)[1:]).all()
+    signature = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 7)
+    loglike = signature(get_cython_function_address("nonnest._core.api", "loglike"))
+    assert loglike(model.handle, points[2].ctypes.data, *[None] * 5) == -np.inf
+    with pytest.raises(nonnest.InputError, match="strictly between -1 and 1"):
+        model.fit(start=points[1])
 
 
 def test_numba_reaches_the_same_likelihood():
