@@ -23,7 +23,7 @@ class LogLikelihood(Op):
             value, score = self.model.loglike_and_score(inputs[0])
         outputs[0][0], outputs[1][0] = np.asarray(value), score
 
-    def L_op(self, inputs, outputs, output_gradients):  # noqa: N802
+    def L_op(self, inputs, outputs, output_gradients):
         return [output_gradients[0] * outputs[1]]
 
 

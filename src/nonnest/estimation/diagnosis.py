@@ -150,7 +150,7 @@ def _collapsed_scale(likelihood: Likelihood, theta: Floats) -> int:
     def height_and_curvature(shifts: Floats) -> tuple[float, float]:
         moved = indices + shifts[:, None]
         values, _, second = likelihood.family.derivatives(moved, rows, 2, likelihood.responses)
-        return likelihood.weights @ values, np.abs(second).max()
+        return float(likelihood.weights @ values), float(np.abs(second).max())
 
     steps = np.eye(len(indices))[np.flatnonzero(likelihood.widths)]
     steps = np.vstack([steps, -steps])
