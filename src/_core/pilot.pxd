@@ -14,6 +14,7 @@ cdef class Pilot(Newton):
     cdef bint shrink_units(self) except -1 nogil
     cdef int start_from_constants(self) except -1 nogil
     cdef int fit_bulk(self) except -1 nogil
+    cdef double usual_information(self, int k) noexcept nogil
     cdef bint reweigh(self) except -1 nogil
     cdef int find_outliers(self) except -1 nogil
     cdef bint adopt(self, const double* params) except -1 nogil

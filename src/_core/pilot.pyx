@@ -153,19 +153,28 @@ cdef class Pilot(Newton):
         self.recentre()
         return 0
 
+    cdef double usual_information(self, int k) noexcept nogil:
+        """The mean of `row_information` about index k, over the rows that are no outliers."""
+        cdef Py_ssize_t i, count = 0, n = self.likelihood.data.n_rows
+        cdef double total = 0
+        for i in range(k * n, k * n + n):
+            if self.least_shares[i] == 1 and isfinite(self.row_information[i]):
+                total, count = total + self.row_information[i], count + 1
+        return total / count
+
     cdef bint reweigh(self) except -1 nogil:
         """Whiten again if an outlier's information at theta = 0 has changed much."""
         cdef const Data* data = &self.likelihood.data
         cdef Sweep job = whole_sweep(data, self.here.theta, 2)
-        cdef double share, unit
+        cdef double share, usual
         cdef bint changed = False
         cdef Py_ssize_t i, k, n = data.n_rows
         job.row_information = self.row_information
         kernels.sweep(data, &job, self.space)
         for k in range(data.form.n_indices):
-            unit = self.likelihood.units[k]
+            usual = self.usual_information(k) if self.is_density else 1
             for i in range(k * n, k * n + n):
-                share = self.row_information[i] * unit * unit
+                share = self.row_information[i] / usual
                 share = max(share, self.least_shares[i]) if share < 1 else 1
                 changed |= not 0.5 * share < self.shares[i] < 2 * share
                 self.row_information[i] = share
@@ -247,7 +256,7 @@ cdef class Pilot(Newton):
             before, self.is_current = self.here.sums[0], True
             self.climb(0, 3 if heavy else 40)
             self.recentre()
-            changed = self.is_density and shrinkings < 8 and self.shrink_units()
+            changed = self.is_density and shrinkings < (40 if heavy else 8) and self.shrink_units()
             shrinkings += changed
             if heavy:
                 changed |= self.reweigh() | (self.here.sums[0] - before > 0.01)

@@ -320,6 +320,19 @@ def test_weighted_samples_of_a_density_are_repeated_rows():
     assert total @ np.linalg.solve(hessians[0], total) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("slope", [0, 1])
+def test_a_density_takes_regressors_with_heavy_tails(slope, seed):
+    x, rng = regressors(seed=seed)
+    x[:, 1] = -rng.lognormal(0, 6, 400) if seed else np.r_[-1e9, x[1:, 1]]
+    index = x @ [0.5, slope, 1]
+    y = index + rng.normal(size=400)
+    ours, theirs = fit(NORMAL, y, x), sm.OLS(y, x).fit(method="qr")
+    assert np.abs((ours.params[:3] - theirs.params) / theirs.bse).max() < 1e-3
+    counts = fit(POISSON, rng.poisson(np.exp(index)), x)
+    assert np.abs((counts.params - [0.5, slope, 1]) / counts.bse).max() < 4
+
+
 def frontier(y, mean, sigma, waste):
     total = np.sqrt(sigma**2 + waste**2)
     return normal(y, mean, total) + log_ndtr((mean - y) * waste / sigma / total)
