@@ -158,7 +158,7 @@ class Fit(Intervals[Fitted], Reportable):
             self.model.weight_type,
             clusters,
             bool(errors.rests_on_one_unit(gradients).any()),
-            model.fits_in_batches and penalty is None,
+            model.fits_in_batches,
         )
         se = np.sqrt(np.abs(np.vecdot(gradients @ errors.cov, gradients)))
         # Whole clusters keep their length in every draw, and so the bias of their dummies.

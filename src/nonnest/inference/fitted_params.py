@@ -117,10 +117,11 @@ class FittedParams(Generic[Fitted]):
         scores, weights = self.surface.rows(self.theta, 1)[1], self.model.weights
         if self.cov_type == "opg":
             return covariance.inverse((scores if weights is None else scores * weights) @ scores.T)
-        cov = covariance.sandwich(self._exact_hessian(), scores, self._units(self.clusters))
+        units = self._units(self.clusters)
+        cov = covariance.sandwich(self._exact_hessian(), scores, units)
         if self.clusters is None:
             return cov + self._own_errors.own_terms(cov) if self.counts_units else cov
-        count = int(self.clusters.max()) + 1
+        count = units.width
         nobs = max(self.nobs, np.count_nonzero(weights) if weights is not None else 0)
         return cov * (count / (count - 1) * (nobs - 1) / max(nobs - len(cov), 1))
 

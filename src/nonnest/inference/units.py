@@ -32,9 +32,10 @@ class Units:
         self._weights: Floats | None = None if are_copies else weights
         self._copies: Floats | None = weights if are_copies else None
         if clusters is not None:
-            self._width = int(clusters.max()) + 1
+            # The most clusters that any sample has.
+            self.width = int(clusters.max()) + 1
             if shape[0] > 1:
-                clusters = clusters + self._width * np.arange(shape[0])[:, None]
+                clusters = clusters + self.width * np.arange(shape[0])[:, None]
             self._codes = clusters.ravel()
 
     @cached_property
@@ -58,11 +59,10 @@ class Units:
         """Rows' values (B, P, n), summed within units: (B, P, U)."""
         if self.are_rows:
             return values
-        totals = np.empty((*values.shape[:2], self._width))
-        for j in range(values.shape[1]):
-            sums = np.bincount(self._codes, values[:, j].ravel(), len(values) * self._width)
-            totals[:, j] = sums.reshape(len(values), -1)
-        return totals
+        size, count = len(values) * self.width, values.shape[1]
+        columns = values.swapaxes(0, 1).reshape(count, len(self._codes))
+        totals = np.array([np.bincount(self._codes, column, size) for column in columns])
+        return totals.reshape(count, len(values), self.width).swapaxes(0, 1)
 
     def products(self, rows: Floats, units: Floats) -> Floats:
         """The product (B, 1, n) of each row's vector (B, P, n) with its unit's (B, P, U)."""
@@ -95,4 +95,4 @@ class Units:
             taken = rows.take(starts[codes, None] + steps, mode="clip")
             block = values[taken // self.shape[1], :, taken % self.shape[1]]
             block[steps >= sizes[codes, None]] = 0
-            yield codes // self._width, codes % self._width, block.mT
+            yield codes // self.width, codes % self.width, block.mT
