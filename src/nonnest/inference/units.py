@@ -61,7 +61,7 @@ class Units:
             return values
         size, count = len(values) * self.width, values.shape[1]
         columns = values.swapaxes(0, 1).reshape(count, len(self._codes))
-        totals = np.array([np.bincount(self._codes, column, size) for column in columns])
+        totals = np.array([np.bincount(self._codes, column, size) for column in columns], float)
         return totals.reshape(count, len(values), self.width).swapaxes(0, 1)
 
     def products(self, rows: Floats, units: Floats) -> Floats:
