@@ -170,9 +170,13 @@ class LikelihoodModel(Model):
         matrices = []
         for _, _, span in self.equations:
             whitened, root = columns[span], factor[span, span].T
+            if len(root) > 200 and np.count_nonzero(root) < 0.02 * root.size:  # Mostly dummies.
+                from scipy.sparse import csr_array
+
+                root = csr_array(root)
             rebuilt = root @ whitened
             # A dummy's zeros must be exact, or a sample without its ones would fit the rounding.
-            rounding = 1e-14 * np.abs(root) @ np.abs(whitened, out=whitened)
+            rounding = 1e-14 * abs(root) @ np.abs(whitened, out=whitened)
             rebuilt[np.abs(rebuilt) < rounding] = 0
             matrices.append(rebuilt.T)
         return matrices
