@@ -22,6 +22,7 @@ lint: $(VENV)/installed $(VENV)/tools
 	PYTHONPATH=src $(BIN)/lint-imports --no-cache --no-logo
 
 bench: $(VENV)/installed $(VENV)/tools
+	$(INSTALL) --no-build-isolation ".[bench]"
 	$(BIN)/python bench/run.py $(ARGS)
 
 # The tests under AddressSanitizer and UBSan (gcc on Linux). Python itself does not free everything.
