@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import attrgetter
 from typing import TypeAlias
 
@@ -59,7 +60,7 @@ class Matchup:
     def own_tests(self) -> dict[str, OwnTest]:
         return {label: test for label, test in self.tests.items() if callable(test)}
 
-    @property
+    @cached_property
     def built_in(self) -> list[Test]:
         return [TESTS[name] for name in dict.fromkeys(self.test_names.values()) if name != OWN]
 

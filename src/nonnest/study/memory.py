@@ -13,6 +13,8 @@ from nonnest.study.streams import BLOCK_ROWS
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # glibc takes requests below 128 KiB from its heap, and adapts to those of up to 32 MiB.
 _SMALL_BYTES, _LARGE_BYTES = 120_000, 31 * 2**20
+_PIECES = 270
+_MALLOC_SETTINGS = ("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_", "GLIBC_TUNABLES")
 
 
 @contextmanager
@@ -24,8 +26,9 @@ def reused_pages() -> Iterator[None]:
     the room below it.
     """
     np.empty(_LARGE_BYTES, np.uint8)
-    pieces = [np.empty(_SMALL_BYTES, np.uint8) for _ in range(_LARGE_BYTES // _SMALL_BYTES)]
-    pieces = pieces[-1:]
+    are_fixed = any(map(os.environ.get, _MALLOC_SETTINGS))
+    pieces = [np.empty(_SMALL_BYTES, np.uint8) for _ in range(_PIECES if are_fixed else 0)]
+    del pieces[:-1]
     yield
 
 
