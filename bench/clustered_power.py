@@ -13,7 +13,7 @@ from scipy import special, stats
 import nonnest
 from nonnest import Outline
 
-PILOT_CLUSTERS = 1500
+PILOT_ROWS = 200_000
 UNEQUAL = np.round(3 * np.exp(3 * np.arange(30) / 30)).astype(int)
 
 
@@ -111,7 +111,7 @@ def from_pilot(name, **options):
     truth, rival = fits(
         name,
         np.random.default_rng(1),
-        np.resize(sizes, max(PILOT_CLUSTERS, 30_000 * len(sizes) // sum(sizes))),
+        np.resize(sizes, PILOT_ROWS * len(sizes) // sum(sizes)),
     )
     study = nonnest.power(
         truth, rival, int(sum(sizes)), 4000, tests="verdict", seed=1, n_jobs=1, **options
@@ -123,7 +123,7 @@ if __name__ == "__main__":
     print("| Design | Loop over `compare` | `power` | With `cluster_size=1` |\n|---|--:|--:|--:|")
     for name in sys.argv[2:] or DESIGNS:
         shares = (
-            looped(name, int(sys.argv[1]) if sys.argv[1:] else 2000),
+            looped(name, int(sys.argv[1]) if sys.argv[1:] else 1000),
             from_pilot(name),
             from_pilot(name, cluster_size=1),
         )
