@@ -152,6 +152,26 @@ def test_a_function_sees_the_clusters_and_may_use_them(pilot):
     )
 
 
+def test_a_huge_cluster_or_none_of_two_rows_leaves_a_study_that_runs():
+    study = run(*fits(clustered([400] + [5] * 40)), n=100, replications=50)
+    assert max(study.data(number).unit.value_counts().max() for number in range(50)) == 50
+    assert run(*fits(clustered([1] * 200))).design["sampling"]["clusters"]["error"] == 0
+
+
+def test_the_summary_says_when_clusters_are_too_few_for_the_test(pilot):
+    study = run(pilot[0], Outline("probit", "x + z + I(z**2) + I(x**2)"), n=80)
+    assert "score could not be formed in" in str(study)
+
+
+def test_fits_that_compare_would_not_put_together_are_refused():
+    data = clustered([10] * 40).assign(pair=lambda d: d.unit // 2)
+    truth, rival = fits(data)
+    with pytest.raises(InputError, match="different clusters"):
+        run(truth, rival.model.fit(cluster="pair"))
+    with pytest.raises(InputError, match="has sampling weights"):
+        run(truth, fits(data, weights=np.exp(data.z))[1])
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

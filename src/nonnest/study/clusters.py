@@ -49,11 +49,12 @@ class ClusterDesign:
     regressor_correlations: Mapping[str, float]
 
     def group(self, rng: Generator, count: int, n: int) -> Grouping:
-        """The last cluster of each data set is cut short, to leave exactly n rows."""
-        shape = count, -(-n // int(self.sizes.min()))
+        """The last cluster is cut short, to leave n rows. A drawn one takes at most half."""
+        choices = np.minimum(self.sizes, n // 2) if self.are_drawn else self.sizes
+        shape = count, -(-n // int(choices.min()))
         in_turn = np.broadcast_to(np.arange(shape[1]) % len(self.sizes), shape)
         kinds = rng.integers(len(self.sizes), size=shape) if self.are_drawn else in_turn
-        ends = np.minimum(self.sizes[kinds].cumsum(axis=1), n)
+        ends = np.minimum(choices[kinds].cumsum(axis=1), n)
         sizes = np.diff(ends, prepend=0)
         labels, starts, kinds = (
             np.repeat(np.broadcast_to(each, shape), sizes.ravel()).reshape(count, n)
@@ -123,7 +124,9 @@ def _matching_correlation(observed: np.ndarray, values: np.ndarray, labels: Inte
     coefficients = (hermite[1:] * mass / mass.sum()) @ (values - mean)
     candidates = np.linspace(0, 1, 101)
     implied = np.polynomial.polynomial.polyval(candidates, [0, *map(over_pairs, coefficients)])
-    return round(candidates[np.abs(implied - over_pairs(observed - mean)).argmin()].item(), 2)
+    residuals = observed - mean
+    seen = over_pairs(residuals - residuals.mean())  # A model may miss the level of all its rows.
+    return round(candidates[np.abs(implied - seen).argmin()].item(), 2)
 
 
 def _sample_of_pairs(labels: Integers, most: int = _MOST_ROWS) -> Integers:

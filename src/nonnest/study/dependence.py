@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from nonnest._typing import Integers
+from nonnest.comparison.coarsening import classes_seen
 from nonnest.errors import InputError, check_choice, check_count, option
 from nonnest.study.cells import MAX_ROWS, listed, whole
 from nonnest.study.clusters import ClusterDesign, column_correlation, error_correlation
@@ -58,9 +59,10 @@ def with_clusters(
         assert fitted
         sizes = _own_sizes(population, given[0], fitted)
     is_fixed = isinstance(population, ResampledRows) and population.keeps_clusters
-    if least_n < 2 * sizes.mean() and not is_fixed:
+    typical = sizes.mean() if size is None else max(sizes.mean(), (sizes[0] + 1) / 2)
+    if least_n < 2 * typical and not is_fixed:
         raise InputError(
-            f"n counts rows, and {least_n:,} rows do not fill two clusters of {sizes.mean():,.0f}. "
+            f"n counts rows, and {least_n:,} rows do not fill two clusters of {typical:,.0f}. "
             f"Use a larger n, or a smaller {option('cluster_size')}."
         )
     shares = _correlations(population, given[0], fitted, correlation)
@@ -78,12 +80,24 @@ def _read_sizes(size: object) -> Integers | None:
 
 def _fitted_clusters(given: Sequence[GivenModel]) -> _FittedClusters | None:
     """As in `compare`, one fit's clusters serve for all."""
+    found = None
     for each in given if given[0].model else ():
         if each.fit and each.fit.clusters is not None:
             true_rows, rows = paired_rows(given[0], each)
             labels = np.unique(each.fit.clusters[rows], return_inverse=True)[1]
-            return _FittedClusters(labels, true_rows, str(each.fit.cluster_name or "cluster"))
-    return None
+            found = found or _FittedClusters(
+                labels, true_rows, str(each.fit.cluster_name or "cluster")
+            )
+            if each.rows is not None and not _is_same_grouping(found.labels, labels):
+                raise InputError(
+                    f"The fits have different clusters. Give them all the same {option('cluster')}."
+                )
+    return found
+
+
+def _is_same_grouping(first: Integers, second: Integers) -> bool:
+    count = int(first.max()) + 1
+    return second.max() + 1 == count and classes_seen(first, second, count) is not None
 
 
 def _with_sources(
@@ -159,7 +173,7 @@ def _correlations(
 
 def _measured(name: str, truth: GivenModel, fitted: _FittedClusters | None) -> float:
     """In the truth's own data: the correlation of its errors, or of a column. Otherwise 0."""
-    if not (fitted and truth.fit and truth.model):
+    if not (fitted and truth.fit and truth.model) or np.bincount(fitted.labels).max() < 2:
         return 0.0
     model = truth.model
     if name == _ERROR:

@@ -141,6 +141,12 @@ def _own_rows(given: Sequence[GivenModel], truth: Model) -> ResampledRows:
     """The rows that all the models can use, with the truth's weights."""
     held = [(each, each.model) for each in given if each.model]
     rows = _shared_rows(given)
+    for each, model in held:
+        if model.weight_type == "sampling" and truth.weight_type != "sampling":
+            raise InputError(
+                f"{each.name} has sampling weights, but the truth, whose rows a study draws, has "
+                f"none. Give both the same {option('weights')}."
+            )
     if truth.weights is not None:
         rows = [own[truth.weights[rows[0]] > 0] for own in rows]
     further = _outline_columns(given, truth, rows[0])

@@ -39,6 +39,7 @@ class Samples:
     rows: Integers | None = None
     clusters: Integers | None = None
     weights: Floats | None = None
+    last_label: int = 0
     y: np.ndarray = field(init=False)
     _cache: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -48,7 +49,14 @@ class Samples:
 
     @property
     def sampling(self) -> Sampling:
-        return Sampling(self.weights, self.clusters, "sampling")
+        """Each data set's last cluster takes the `last_label` of its whole block.
+
+        Sums over clusters then have one length, and so one rounding, however the block is divided.
+        """
+        if (labels := self.clusters) is not None:
+            last = labels.max(axis=1, keepdims=True)
+            labels = np.where(labels == last, np.maximum(last, self.last_label), labels)
+        return Sampling(self.weights, labels, "sampling")
 
     def rows_of(self, sample: int) -> Integers | slice:
         n = self.shape[1]
@@ -63,7 +71,8 @@ class Samples:
             cast(np.ndarray, x if x is None else x[kept])
             for x in (self.rows, self.clusters, self.weights)
         )
-        return Samples(columns, self.uniforms[kept], picked, clusters, weights)
+        last = 0 if self.clusters is None else int(self.clusters.max())
+        return Samples(columns, self.uniforms[kept], picked, clusters, weights, last)
 
     def shared(self, key: Hashable, make: Callable[..., Made], *arguments: object) -> Made:
         """Something that several models need, made once."""

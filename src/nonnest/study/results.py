@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from os import PathLike
@@ -328,10 +329,16 @@ class Study(Reportable):
         return summarise_study(self._findings(rule))
 
     def _findings(self, rule: Mapping[str, object]) -> Findings:
-        rows, axes = self.rows(0.95, **rule), list(self.cells[0])
-        return Findings(
-            self.header, axes, self.rule(**rule), rows, self.failure_rows(), self.n_finished
-        )
+        decided, untested = self.rule(**rule), Counter[tuple[str, str]]()
+        for number, pair in enumerate(self.design["pairs"]):
+            for index in range(len(self.store)):
+                for label, count in tallies.count_untested(
+                    self.records(index), number, pair["tests"], decided
+                ):
+                    untested[pair["rival"], label] += count
+        rows, failures = self.rows(0.95, **rule), self.failure_rows()
+        axes = list(self.cells[0])
+        return Findings(self.header, axes, decided, rows, failures, self.n_finished, untested)
 
     def _by_cell(self, rows_of: Callable[[int], Iterable[Row]]) -> list[Row]:
         return [cell | row for index, cell in enumerate(self.cells) for row in rows_of(index)]

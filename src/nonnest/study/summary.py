@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import isnan
 from typing import NamedTuple
 
 from nonnest.comparison.record import Rule
 from nonnest.comparison.registry import TESTS
 from nonnest.comparison.results import CORRECTION_NAMES
+from nonnest.errors import option
 from nonnest.report.curves import setting
 from nonnest.report.document import Document, Table
 from nonnest.study.checkpoint import Json
@@ -26,7 +27,10 @@ _SHARES = ("power", "mc_se", "wrong", "neither", "failed")
 
 
 class Findings(NamedTuple):
-    """What a summary is written from. `axes` are the names of the grid's settings."""
+    """What a summary is written from. `axes` are the names of the grid's settings.
+
+    `untested` counts, by rival and test, the usable replications that gave no statistic.
+    """
 
     header: Json
     axes: list[str]
@@ -34,6 +38,7 @@ class Findings(NamedTuple):
     rows: list[Row]
     failure_rows: list[Row]
     n_finished: int
+    untested: Mapping[tuple[str, str], int]
 
 
 def summarise_study(study: Findings) -> Document:
@@ -53,8 +58,9 @@ def summarise_study(study: Findings) -> Document:
         "of power, and failed the share of all replications in which a fit failed.",
         f"Tests are {sides}, at the level {rule.alpha:g}.{correction}",
         *(note for pair in design["pairs"] if (note := _matchup(first, pair))),
-        _assumptions(design.get("sampling")),
+        _assumptions(design),
         *_failures(study),
+        *_untested(study),
     )
 
 
@@ -123,11 +129,12 @@ def _matchup(first: str, pair: Json) -> str:
     return f"For {pair['rival']}: {'; '.join(notes)}." if notes else ""
 
 
-def _assumptions(sampling: Json | None) -> str:
+def _assumptions(design: Json) -> str:
     """Format 1 says nothing of sampling, and its rows were independent."""
+    sampling = design.get("sampling")
     weights = " They keep their sampling weights." if sampling and sampling["has_weights"] else ""
     if not (clusters := sampling and sampling["clusters"]):
-        return f"Rows are drawn independently of each other.{weights}"
+        return f"Rows are drawn independently of each other.{weights or ' They have no weights.'}"
     least, mean, most = clusters["sizes"]
     sizes = f"{least:,} rows" if least == most else f"{least:,} to {most:,} rows (mean {mean:g})"
     text = f"Rows come in clusters of {sizes}"
@@ -135,7 +142,12 @@ def _assumptions(sampling: Json | None) -> str:
         text = f"Rows are resampled within the clusters of {clusters['source']}, which are fixed"
     elif clusters["source"]:
         text += f", each with the regressors of a real cluster of {clusters['source']}"
-    text += f", and the tests allow for that.{weights}"
+    blind = [
+        TESTS[name].title for name in sorted(_test_names(design)) if not TESTS[name].heeds_clusters
+    ]
+    text += (
+        f". The tests allow for that{', but for ' if blind else ''}{' and '.join(blind)}.{weights}"
+    )
     shares = {} if clusters["error"] is None else {"the errors": clusters["error"]}
     if shares := shares | clusters["regressors"]:
         listed = ", ".join(f"{share:g} for {name}" for name, share in shares.items())
@@ -143,6 +155,23 @@ def _assumptions(sampling: Json | None) -> str:
     if clusters["error"] is not None and not (clusters["source"] or clusters["regressors"]):
         text += " The regressors are drawn without regard to the clusters."
     return text
+
+
+def _untested(study: Findings) -> Iterator[str]:
+    design = study.header["design"]
+    for (rival, test), count in study.untested.items():
+        if count:
+            yield (
+                f"For {rival}, {test} could not be formed in {count:,} replications, which count "
+                "as neither: too few rows or clusters carried the information that it needs."
+            )
+    has_limits = any(row["separation"] or row["boundary"] for row in study.failure_rows)
+    has_verdict = any(pair.get("verdict") in pair["tests"].values() for pair in design["pairs"])
+    if has_limits and has_verdict and not design["search"]:
+        yield (
+            "compare can often judge a separated fit, or one on a boundary. With "
+            f"{option('search', True)} a study does so too, more slowly."
+        )
 
 
 def _failures(study: Findings) -> Iterator[str]:

@@ -31,14 +31,20 @@ def usable(records: np.ndarray, pair: int) -> np.ndarray:
     return np.isfinite(records[f"{pair}.lr"])
 
 
+def _in_parts(records: np.ndarray, pair: int) -> Iterator[dict[str, np.ndarray]]:
+    for start in range(0, len(records), _RECORDS_AT_ONCE):
+        numbers = numbers_of(records[start : start + _RECORDS_AT_ONCE], pair)
+        if len(numbers["lr"]):
+            yield numbers
+
+
 def choice_rows(
     records: np.ndarray, pair: int, test_names: Mapping[str, str], rule: Rule, level: float
 ) -> Iterator[Row]:
     """For each test, how often it chose each way: among usable replications, and among all."""
     total, tallies = len(records), np.zeros((len(test_names), len(CHOICES)), int)
-    for start in range(0, total, _RECORDS_AT_ONCE):
-        numbers = numbers_of(records[start : start + _RECORDS_AT_ONCE], pair)
-        for tally, label in zip(tallies, test_names if len(numbers["lr"]) else (), strict=False):
+    for numbers in _in_parts(records, pair):
+        for tally, label in zip(tallies, test_names, strict=True):
             chosen = matchups.choices(numbers, test_names, label, rule)
             tally += [np.count_nonzero(chosen == code) for code in CHOICES.values()]
     for label, totals in zip(test_names, tallies.tolist(), strict=True):
@@ -53,6 +59,15 @@ def choice_rows(
         for name, (count, among) in (shares | of_all).items():
             row[f"{name}_low"], row[f"{name}_high"] = rates.wilson(count, among, level)
         yield row
+
+
+def count_untested(
+    records: np.ndarray, pair: int, test_names: Mapping[str, str], rule: Rule
+) -> Iterator[tuple[str, int]]:
+    """For each built-in test, the usable replications in which it has no statistic."""
+    for numbers in _in_parts(records, pair):
+        for label in (label for label, name in test_names.items() if name != matchups.OWN):
+            yield label, int(np.isnan(matchups.statistics(numbers, test_names, label, rule)).sum())
 
 
 def failure_rows(records: np.ndarray, design: Json) -> Iterator[Row]:
