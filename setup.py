@@ -17,7 +17,8 @@ from setuptools.errors import CompileError
 
 CORE = Path("src/_core")
 INCLUDE = Path("build/include")
-VECTORISED = ["kernels", "sums", "reductions"]  # Built once for each variant.
+# Built once for each variant. single_sums is sums.pyx in single precision.
+VECTORISED = ["kernels", "sums", "reductions", "single", "single_sums"]
 # Tracing takes the GIL, so in the inner loops it would profile a different program.
 TRACED = ["evaluation", "family", "likelihood", "samples", "search"]
 MODULES = [path.stem for path in sorted(CORE.glob("*.pyx")) if path.stem not in VECTORISED]
@@ -33,12 +34,15 @@ KERNEL_FLAGS = [
     "-ffp-contract=fast",
     "-fno-wrapv",
     "-Wno-maybe-uninitialized",
+    "-Wno-overflow",  # Constants for double precision are unused in single.
     "-fno-loop-unroll-and-jam",
     "--param=max-inline-insns-single=1000",
     "--param=vect-max-version-for-alias-checks=40",
 ]
 PLAIN_FLAGS = ["-O2"]  # Half the build time of -O3.
 SUM_FLAGS = ["-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math"]
+# gcc's and clang's ways to say that 0.5 * x is single if x is. Without one it is only slower.
+SINGLE_FLAGS = [["-fsingle-precision-constant"], ["-Xclang", "-cl-single-precision-constant"]]
 MODES = {
     "release": ["-g0"],
     "profile": ["-g", "-fno-omit-frame-pointer"],
@@ -111,16 +115,20 @@ class BuildCore(build_ext):
         kernel_flags = [flag for flag in KERNEL_FLAGS if self.accepts(flag)]
         sum_flags = SUM_FLAGS if self.accepts(*SUM_FLAGS) else []
         plain_flags = PLAIN_FLAGS if self.accepts(*PLAIN_FLAGS) else []
+        single_flags = next((flags for flags in SINGLE_FLAGS if self.accepts(*flags)), [])
         prefetch = "(void)" if self.compiler.compiler_type == "msvc" else "__builtin_prefetch"
         x86_only = () if self.accepts(*AVX512) else ("cpu", "avx2", "avx512")
         self.extensions[:] = [ext for ext in self.extensions if not ext.name.endswith(x86_only)]
         for extension in self.extensions:
             flags = plain_flags
-            source, _, variant = extension.name.rpartition(".")[2].partition("_")
+            source, _, variant = extension.name.rpartition(".")[2].rpartition("_")
             if source in VECTORISED:
                 flags = kernel_flags + VARIANTS[variant]
-                flags += [] if source == "kernels" else sum_flags
-                extension.define_macros.append(("PREFETCH", prefetch))
+                flags += [] if source in ("kernels", "single") else sum_flags
+                flags += single_flags if source == "single" else []
+            real, bits = ("float", "uint32_t") if "single" in source else ("double", "uint64_t")
+            macros = [("PREFETCH", prefetch), ("REAL", real), ("REAL_BITS", bits)]
+            extension.define_macros = [*extension.define_macros, *macros]
             extension.extra_compile_args = mode_flags + flags
             extension.extra_link_args = mode_flags
         super().build_extensions()
@@ -129,7 +137,9 @@ class BuildCore(build_ext):
 stage_declarations()
 setup(
     ext_modules=[
-        translate(f"{name}_{variant}", name) for name in VECTORISED for variant in VARIANTS
+        translate(f"{name}_{variant}", name.removeprefix("single_"))
+        for name in VECTORISED
+        for variant in VARIANTS
     ]
     + [translate(name, name) for name in MODULES],
     cmdclass={"build_ext": BuildCore},

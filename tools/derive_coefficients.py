@@ -46,57 +46,84 @@ def minimax(
     return [float(c) for c in above], [float(c) for c in below], float(max(errors))
 
 
-def polynomial(name: str, purpose: str, coefficients: list[float]) -> str:
+def horner(coefficients: list[float], indent: str) -> list[str]:
     """Horner's rule on the even and the odd powers: two chains halve the latency."""
-    lines = [
-        f"cdef inline double {name}(double x) noexcept nogil:",
-        f"    # {purpose}",
-        "    cdef double square = x * x",
-    ]
+    lines = []
     for part, chain in (("even", coefficients[::2]), ("odd", coefficients[1::2])):
-        lines.append(f"    cdef double {part} = {chain[-1]!r}")
-        lines += [f"    {part} = {part} * square + {c!r}" for c in chain[-2::-1]]
-    return "\n".join([*lines, "    return odd * x + even"]).replace("+ -", "- ")
+        lines.append(f"{part} = {chain[-1]!r}")
+        lines += [f"{part} = {part} * square + {c!r}" for c in chain[-2::-1]]
+    return [indent + line.replace("+ -", "- ") for line in lines]
+
+
+def polynomial(name: str, purpose: str, double: list[float], single: list[float]) -> str:
+    lines = [
+        f"cdef inline real {name}(real x) noexcept nogil:",
+        f"    # {purpose}",
+        "    cdef real even, odd, square = x * x",
+        "    if IS_SINGLE:",
+        *horner(single, " " * 8),
+        "    else:",
+        *horner(double, " " * 8),
+        "    return odd * x + even",
+    ]
+    return "\n".join(lines)
 
 
 def table(name: str, purpose: str, values: list[mp.mpf]) -> str:
     rows = (values[i : i + 3] for i in range(0, len(values), 3))
     body = "".join("    " + " ".join(f"{float(v)!r}," for v in row) + "\n" for row in rows)
-    return f"# {purpose}\ncdef double[{len(values)}] {name} = [\n{body}]"
+    return f"# {purpose}\ncdef real[{len(values)}] {name} = [\n{body}]"
+
+
+def in_both_precisions(
+    function: Callable, points: list[mp.mpf], *degrees: tuple[int, ...]
+) -> tuple[tuple, tuple, str]:
+    """Numerators, denominators and errors, for the degrees in double and in single precision."""
+    above, below, errors = zip(*(minimax(function, points, *each) for each in degrees), strict=True)
+    return above, below, "to {:.0e} or {:.0e}".format(*errors)
 
 
 def exp_series() -> str:
     reach = mp.log(2) / 2
     points = chebyshev_points(-reach, reach)
-    series, _, error = minimax(lambda x: (mp.expm1(x) - x) / x**2, points, 9)
-    purpose = f"(exp(x) - 1 - x) / x^2 for |x| <= log(2) / 2, to {error:.0e}."
-    return polynomial("exp_series", purpose, series)
+    series, _, errors = in_both_precisions(lambda x: (mp.expm1(x) - x) / x**2, points, (9,), (3,))
+    purpose = f"(exp(x) - 1 - x) / x^2 for |x| <= log(2) / 2, {errors}."
+    return polynomial("exp_series", purpose, *series)
 
 
 def log_series() -> str:
     points = chebyshev_points(0, (3 - 2 * mp.sqrt(2)) ** 2)
-    series, _, error = minimax(lambda x: 2 * (mp.atanh(mp.sqrt(x)) / mp.sqrt(x) - 1) / x, points, 6)
-    purpose = f"(2 atanh(s) - 2 s) / s^3 at x = s^2 <= 0.0295, to {error:.0e}."
-    return polynomial("log_series", purpose, series)
+    series, _, errors = in_both_precisions(
+        lambda x: 2 * (mp.atanh(mp.sqrt(x)) / mp.sqrt(x) - 1) / x, points, (6,), (1,)
+    )
+    purpose = f"(2 atanh(s) - 2 s) / s^3 at x = s^2 <= 0.0295, {errors}."
+    return polynomial("log_series", purpose, *series)
 
 
 def hazard_excess() -> list[str]:
     points = [4 * u / (1 - u) for u in chebyshev_points(0, 1)]
-    above, below, error = minimax(lambda x: mp.npdf(x) / mp.ncdf(-x) - x, points, 10, 11)
-    purpose = f"Over excess_denominator, phi(x) / Phi(-x) - x for every x >= 0, to {error:.0e}."
+    above, below, errors = in_both_precisions(
+        lambda x: mp.npdf(x) / mp.ncdf(-x) - x, points, (10, 11), (4, 5)
+    )
+    purpose = f"Over excess_denominator, phi(x) / Phi(-x) - x for every x >= 0, {errors}."
     return [
-        polynomial("excess_numerator", purpose, above),
-        polynomial("excess_denominator", "Positive terms only, so rounding stays small.", below),
+        polynomial("excess_numerator", purpose, *above),
+        polynomial("excess_denominator", "Positive terms only, so rounding stays small.", *below),
     ]
 
 
-def wedge_tables(terms: int = 32) -> list[str]:
-    odd_factorials = [mp.fac2(2 * j - 1) for j in range(terms + 2)]
+def euler_weights(name: str, terms: int) -> str:
     chances = [mp.binomial(terms, m) * 2**m / mp.mpf(3) ** terms for m in range(terms + 1)]
-    weights = [mp.fsum(chances[j + 1 :]) / odd_factorials[j + 1] for j in range(terms)]
+    weights = [mp.fsum(chances[j + 1 :]) / mp.fac2(2 * j + 1) for j in range(terms)]
+    return table(name, f"Pr(Binomial({terms}, 2/3) > j) / (2j + 1)!!", weights)
+
+
+def wedge_tables(terms: int = 32, single_terms: int = 12) -> list[str]:
     return [
-        table("EULER_WEIGHTS", f"Pr(Binomial({terms}, 2/3) > j) / (2j + 1)!!", weights),
-        table("ODD_FACTORIALS", "(2j + 1)!!", odd_factorials[1 : terms + 1]),
+        f"cdef enum:\n    N_TERMS = {terms}\n    N_SINGLE_TERMS = {single_terms}",
+        euler_weights("EULER_WEIGHTS", terms),
+        euler_weights("SINGLE_EULER_WEIGHTS", single_terms),
+        table("ODD_FACTORIALS", "(2j + 1)!!", [mp.fac2(2 * j + 1) for j in range(terms)]),
         table("INVERSE_FACTORIALS", "1 / (j + 1)!", [1 / mp.fac(j + 1) for j in range(terms)]),
     ]
 
@@ -110,6 +137,9 @@ def legendre_tables(count: int = 24) -> list[str]:
 
 
 if __name__ == "__main__":
-    header = "# Written by tools/derive_coefficients.py. Errors are relative, before rounding."
+    header = (
+        "# Written by tools/derive_coefficients.py. Errors are relative and before rounding, for\n"
+        "# double and then for single precision."
+    )
     parts = [exp_series(), log_series(), *hazard_excess(), *wedge_tables(), *legendre_tables()]
     TARGET.write_text("\n\n\n".join([header, *parts]) + "\n")

@@ -5,6 +5,7 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
+from nonnest._core.precision cimport real
 from nonnest._core.steps cimport Played, Tape
 
 cdef enum:
@@ -13,7 +14,8 @@ cdef enum:
     CHUNK = 256  # Tiles summed apart, so that totals do not depend on the number of threads.
     WIDE = 48  # From this many columns on, BLAS is faster than the kernels' own sums.
 
-ctypedef double[TILE] Row
+ctypedef real[TILE] Row
+ctypedef double[TILE] FullRow  # The same, except in the single-precision kernels.
 
 cdef enum Link:
     PROBIT
@@ -51,7 +53,7 @@ cdef struct Tile:
     Row* index
     Row* responses
     uint64_t* leaves  # Bit j is set when the row may have ended at leaf j.
-    double* value
+    real* value
     Row* first
     Row* second  # The lower triangle, row by row.
     Row* spare
@@ -84,7 +86,7 @@ cdef struct Data:
     const int* starts  # Equation k owns columns starts[k] to starts[k + 1].
     const double* constants
     const Transform* transforms  # One for each parameter.
-    Row* columns  # Whitened. Column j of tile t is columns[t * n_params + j].
+    FullRow* columns  # Whitened. Column j of tile t is columns[t * n_params + j].
     double* factor  # A lower triangle L: the user's columns are the whitened ones times L'.
     const uint64_t* leaves
     const double* weights  # NULL for weights of one.
@@ -127,13 +129,19 @@ cdef struct Kernels:
     void (*information)(const Data*, const Information*, Row* space) noexcept nogil
     void (*combine)(int n, Row*, int width, const double*, double, double* out) noexcept nogil
     void (*multiply)(int n, const double* a, const double* b, double* out) noexcept nogil
-    void (*add_gram)(int n, Row*, int width, const double* weights, double* totals) noexcept nogil
-    void (*add_tile)(const Data*, Row*, const Tile*, const double* ones, double*) noexcept nogil
+    void (*add_gram)(int n, Row*, int width, const real* weights, double* totals) noexcept nogil
+    void (*add_tile)(const Data*, Row*, const Tile*, const real* ones, double*) noexcept nogil
 
 
 cdef inline const Kernels* active_kernels() except NULL:
     from nonnest._core.variant import KERNELS
     return <const Kernels*> PyCapsule_GetPointer(KERNELS, NULL)
+
+
+cdef inline const Kernels* single_kernels() except NULL:
+    """Only their `sweep` may be called, and not on wide data."""
+    from nonnest._core.variant import SINGLE_KERNELS
+    return <const Kernels*> PyCapsule_GetPointer(SINGLE_KERNELS, NULL)
 
 
 cdef inline Py_ssize_t triangle(Py_ssize_t size) noexcept nogil:
@@ -168,7 +176,10 @@ cdef inline Py_ssize_t rows_for_tile(const Form* form, int order) noexcept nogil
 
 
 cdef inline Py_ssize_t rows_for_wide(const Data* data, int order) noexcept nogil:
-    cdef Py_ssize_t size = data.n_params if data.n_params >= WIDE else 0
+    """Narrow data use this space for a tile's columns in single precision."""
+    cdef Py_ssize_t size = data.n_params
+    if size < WIDE:
+        return (size + 1) >> 1
     return 2 * size + (count_tiles(size * size) if order == 2 else 0)
 
 
@@ -194,7 +205,7 @@ cdef inline Tile open_tile(const Form* form, int order, Row* space) noexcept nog
     tile.n = 0
     tile.order = order
     tile.leaves = <uint64_t*> space
-    tile.index = space + 1
+    tile.index = <Row*> (tile.leaves + <int> TILE)
     tile.responses = tile.index + form.n_indices
     tile.spare = place_terms(&tile, form.n_indices, tile.responses + form.n_responses)
     return tile

@@ -25,6 +25,7 @@ cdef class Newton:
     cdef bint is_traced  # And no game, so that the likelihood may have any shape.
     cdef bint is_current  # `here` has been evaluated, so the next climb need not do it.
     cdef bint is_drifting  # The last climb kept up its steps, `drift`, while its gains died away.
+    cdef bint is_single  # Sweeps are in single precision, which serves only to find the way.
     cdef double enough  # An expected gain below which to stop.
     cdef const double* weights  # In place of the likelihood's own, unless NULL.
     cdef int n

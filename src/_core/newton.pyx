@@ -12,6 +12,7 @@ from nonnest._core.space cimport free_rows, require_rows
 from nonnest._core.transforms cimport has_limit, is_at_limit
 
 cdef const Kernels* kernels = active_kernels()
+cdef const Kernels* single = single_kernels()
 
 cdef double NO_GAIN = 1e-10  # A gain in log-likelihood that no result could show.
 
@@ -96,7 +97,7 @@ cdef class Newton:
             job.sums, job.stride = point.sums, self.stride
             if self.weights:
                 job.weights = self.weights
-            kernels.sweep(&self.likelihood.data, &job, self.space)
+            (single if self.is_single else kernels).sweep(&self.likelihood.data, &job, self.space)
         else:
             memset(point.sums, 0, count * sizeof(double))
         if self.uses_term and self.compiled is not None:
@@ -182,8 +183,8 @@ cdef class Newton:
     cdef double gain(self, double expected) noexcept nogil:
         """The rise from `here` to `trial`, with the benefit of the doubt about rounding."""
         cdef double rise = self.trial.sums[0] - self.here.sums[0]
-        if self.is_density and expected < 0.01 and fabs(rise) < 0.1:
-            # Large counts leave a log-density few digits. Its slopes keep more.
+        if (self.is_density or self.is_single) and expected < 0.01 and fabs(rise) < 0.1:
+            # Large counts or single precision leave the value few digits. Its slopes keep more.
             rise = 0.5 * dot(self.n, self.step, self.here.sums + 1)
             rise += 0.5 * dot(self.n, self.step, self.trial.sums + 1)
         return rise + (1e-9 if self.unbounded else 1e-11) + 1e-14 * fabs(self.here.sums[0])

@@ -5,15 +5,23 @@ import numpy as np
 cimport cython
 from libc.math cimport INFINITY, NAN, sqrt
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from nonnest._core cimport whitening
-from nonnest._core.dense cimport cholesky, inverse_form, unpack
+from nonnest._core.dense cimport cholesky, dot, inverse_form, unpack
 from nonnest._core.layout cimport *
 from nonnest._core.likelihood cimport Likelihood, Columns, whole_sweep
+from nonnest._core.newton cimport SETTLED
 from nonnest._core.search cimport CONVERGED, NOT_IDENTIFIED, Search
 
 cdef const Kernels* kernels = active_kernels()
+
+cdef enum:
+    SINGLE_STEPS = 12  # A climb that needs more is seldom on its way to a maximum.
+
+cdef double SINGLE_CONDITION = 1e3  # Up to here, a Hessian in single precision keeps three digits.
+cdef double FAR_OUT = 2e-14  # The rounding of an index of 100, too coarse in single precision.
+cdef double ACCURACY = 1e-4  # Of the estimates, in standard errors.
 
 cdef struct RowOutputs:
     # Where to write each sample's row-by-row results, at these leaves.
@@ -38,6 +46,9 @@ cdef class Batch:
     cdef const double[:, :] weights
     cdef const double[:, :, :] responses
     cdef Py_ssize_t[::1] picked
+    cdef Py_ssize_t sample
+    cdef const RowOutputs* own_view  # One at the sample's own leaves, or NULL.
+    cdef bint has_own_rows  # The fit has filled `own_view` on its way.
 
     def __cinit__(self, Search search not None, matrices, const uint64_t[:, :] leaves not None,
                   const Py_ssize_t[:, :] rows, const double[:, :] weights,
@@ -88,7 +99,7 @@ cdef class Batch:
             for i in range(size):
                 self.likelihood.own_responses[r, n] = self.responses[r, sample, i]
                 n += weights == NULL or self.weights[sample, i] > 0
-        data.n_rows, self.likelihood.first_given = n, sample * size
+        data.n_rows, self.likelihood.first_given, self.sample = n, sample * size, sample
         self.likelihood.prepare()
         self.search.find_outliers()
         return (
@@ -96,28 +107,72 @@ cdef class Batch:
             and self.likelihood.seen_leaves == ~0ULL >> (64 - data.form.n_leaves)
         )
 
+    cdef void find_own_view(self, const RowOutputs* views, Py_ssize_t n_views) noexcept nogil:
+        cdef const Data* data = &self.likelihood.data
+        cdef Py_ssize_t v, n = data.n_rows
+        self.own_view, self.has_own_rows = NULL, False
+        for v in range(n_views):
+            if memcmp(views[v].leaves + self.sample * n, data.leaves, n * sizeof(uint64_t)) == 0:
+                self.own_view = &views[v]
+                return
+
+    cdef bint is_at_maximum(self) noexcept nogil:
+        """Whether the gradient in double precision shows that `here` is accurate enough."""
+        cdef int j, n = self.search.n
+        cdef double* sums = self.search.here.sums
+        self.evaluate(self.search.here.theta, self.own_view, 1)
+        self.search.evaluations += 1
+        for j in range(1 + n):
+            sums[j] = self.search.trial.sums[j] / self.search.unit()
+        self.search.solve_step()
+        return sums[0] > -INFINITY and (
+            dot(n, self.search.step, sums + 1) < ACCURACY * ACCURACY * self.search.lightest()
+        )
+
+    cdef int climb(self) except -1 nogil:
+        """Take the steps in single precision, and check where they lead in double.
+
+        If they find no clear peak, start again in double precision, which alone says why not.
+        """
+        cdef size_t size = self.search.n * sizeof(double)
+        if self.search.uses_term or self.likelihood.data.wide or self.search.rounding() > FAR_OUT:
+            return self.search.attempt(True)
+        memcpy(self.search.origin, self.search.here.theta, size)
+        self.search.is_single = True
+        cdef int ending = self.search.climb(self.search.last_step_size(), SINGLE_STEPS)
+        self.search.is_single = False
+        cdef bint is_peak = ending == SETTLED and self.search.condition < SINGLE_CONDITION
+        if is_peak and self.is_at_maximum():
+            self.has_own_rows = True
+            return self.search.judge(SETTLED, True)
+        if not (is_peak and self.search.here.sums[0] > -INFINITY):
+            memcpy(self.search.here.theta, self.search.origin, size)
+        return self.search.attempt(True)
+
     cdef int fit(self, const double* start, bint explore) except -1 nogil:
         """Climb from `start`. Where that cannot be relied on, do all that a single fit does."""
         if not self.search.is_density and not self.likelihood.has_heavy_tails:
             whitening.to_theta(&self.likelihood.data, start, self.search.here.theta)
-            self.search.attempt(True)
+            self.climb()
             if self.search.best.sums[0] == -INFINITY:
                 return self.fit_afresh()
         elif self.likelihood.has_heavy_tails or not self.search.adopt(start):
             return self.fit_afresh()
         else:
-            self.search.attempt(True)
+            self.climb()
             if self.search.status != CONVERGED:
                 self.likelihood.prepare()
                 self.search.find_outliers()
                 return self.fit_afresh()
         if explore and self.search.starts_wanted():
+            self.has_own_rows = False
             self.search.find_start()
             self.search.attempt(False)
             self.search.explore()
         return self.search.status
 
     cdef int fit_afresh(self) except -1 nogil:
+        self.has_own_rows = False
         self.search.calibrate(NULL)
         self.search.find_start()
         self.search.attempt(True)
@@ -135,18 +190,20 @@ cdef class Batch:
             first = whitening.jacobian_row(data, self.search.best.theta, j, self.search.spare)
             errors[j] = sqrt(inverse_form(n, self.search.root, self.search.spare, first))
 
-    cdef void evaluate(
-        self, const double* theta, const RowOutputs* view, Py_ssize_t sample
-    ) noexcept nogil:
+    cdef void evaluate(self, const double* theta, const RowOutputs* view, int order) noexcept nogil:
+        """Fill the view, if there is one. With an `order` above 0, also the trial point's sums."""
         cdef const Data* data = &self.likelihood.data
-        cdef Py_ssize_t n = data.n_params, first = sample * data.n_rows
-        cdef Sweep job = whole_sweep(data, theta, 2 if view.scores else 0)
-        job.leaves, job.row_values = view.leaves + first, view.values + first
-        if view.scores:
-            job.row_scores, job.sums = view.scores + first * n, self.search.trial.sums
+        cdef Py_ssize_t n = data.n_params, first = self.sample * data.n_rows
+        cdef Sweep job = whole_sweep(data, theta, order)
+        if view:
+            job.leaves, job.row_values = view.leaves + first, view.values + first
+        if view and view.scores:
+            job.row_scores, job.order = view.scores + first * n, 2
+        if job.order:
+            job.sums = self.search.trial.sums
         kernels.sweep(data, &job, self.search.space)
-        if view.scores:
-            unpack(n, job.sums + 1 + n, view.hessians + sample * n * n)
+        if job.row_scores:
+            unpack(n, job.sums + 1 + n, view.hessians + self.sample * n * n)
 
     cdef check_rows_stay(self):
         if self.weights is not None and not (np.asarray(self.weights) > 0).all():
@@ -167,7 +224,7 @@ cdef class Batch:
                 if self.likelihood.has_full_rank() and self.search.adopt(&params[sample, 0]):
                     if self.likelihood.has_heavy_tails:
                         self.search.reweigh()
-                    self.evaluate(self.search.here.theta, &view, sample)
+                    self.evaluate(self.search.here.theta, &view, 0)
         return outputs
 
     def run(self, const double[::1] start, bint explore, list leaf_views, bint derivatives):
@@ -188,14 +245,16 @@ cdef class Batch:
         with nogil:
             for sample in range(count):
                 self.search.evaluations = self.search.iterations = 0
-                tally[0, sample] = (
-                    self.fit(first_guess, explore) if self.load(sample) else NOT_IDENTIFIED
-                )
+                tally[0, sample] = NOT_IDENTIFIED
+                if self.load(sample):
+                    self.find_own_view(views, n_views)
+                    tally[0, sample] = self.fit(first_guess, explore)
                 tally[1, sample], tally[2, sample] = self.search.evaluations, self.search.iterations
                 if tally[0, sample] == CONVERGED:
                     self.report(&estimates[0, sample, 0], &estimates[1, sample, 0])
                     for v in range(n_views):
-                        self.evaluate(self.search.best.theta, &views[v], sample)
+                        if not (self.has_own_rows and &views[v] == self.own_view):
+                            self.evaluate(self.search.best.theta, &views[v], 0)
         return results, counts, outputs
 
 

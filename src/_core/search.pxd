@@ -36,6 +36,8 @@ cdef class Search(Pilot):
     cdef int count_one_way(self) noexcept nogil
     cdef bint diverges(self) except -1 nogil
     cdef int diagnose(self, int ending) except -1 nogil
+    cdef double last_step_size(self) noexcept nogil
+    cdef int judge(self, int ending, bint first) except -1 nogil
     cdef int attempt(self, bint first) except -1 nogil
     cdef int starts_wanted(self) noexcept nogil
     cdef int explore(self) except -1 nogil

@@ -251,13 +251,20 @@ cdef class Search(Pilot):
             return BOUNDARY
         return NOT_IDENTIFIED if ending == LEVEL else NOT_CONVERGED
 
+    cdef double last_step_size(self) noexcept nogil:
+        return min(self.tolerance, 1e-4 * self.lightest())
+
     cdef int attempt(self, bint first) except -1 nogil:
         """Climb from `here`, and keep the result if it is the first or the best."""
-        cdef bint unbounded = self.unbounded or self.best_ending == SPIKE
-        self.known = NULL if first or unbounded else &self.best
+        self.known = NULL if first or self.unbounded or self.best_ending == SPIKE else &self.best
         self.known_is_peak = self.status == CONVERGED
-        cdef int ending = self.climb(min(self.tolerance, 1e-4 * self.lightest()), MOST_ITERATIONS)
+        cdef int ending = self.climb(self.last_step_size(), MOST_ITERATIONS)
         self.known = NULL
+        return self.judge(ending, first)
+
+    cdef int judge(self, int ending, bint first) except -1 nogil:
+        """Keep the ascent that ended at `here`, if it is the first or the best."""
+        cdef bint unbounded = self.unbounded or self.best_ending == SPIKE
         if ending == SETTLED and not self.is_isolated():
             ending = LEVEL
         cdef double lead = self.here.sums[0] - self.best.sums[0]

@@ -3,6 +3,8 @@
 
 from libc.stdint cimport uint64_t
 
+from nonnest._core.precision cimport real
+
 cdef enum Operation:
     INDEX
     RESPONSE
@@ -57,13 +59,13 @@ cdef struct Tape:
 
 cdef struct Total:
     # A sum of rows. While it has a single term it points to that, and needs no row of its own.
-    const double* values  # NULL for zero.
-    double* own
+    const real* values  # NULL for zero.
+    real* own
 
 cdef struct Played:
     # Where to find a step's rows, for one tile. NULL stands for a row of zeros.
-    const double* value
-    const double* first[3]  # The derivatives of the value in the step's inputs.
-    const double* second[6]  # The lower triangle of the second derivatives.
+    const real* value
+    const real* first[3]  # The derivatives of the value in the step's inputs.
+    const real* second[6]  # The lower triangle of the second derivatives.
     Total adjoint  # The log-likelihood's derivative in this step.
     Total tangent, adjoint_tangent  # The derivatives of value and adjoint in one index.

@@ -8,15 +8,16 @@ instruction set.
 from cpython.pycapsule cimport PyCapsule_GetPointer
 
 from nonnest._core.layout cimport Data, Kernels, Row, Tile, triangle
+from nonnest._core.precision cimport real
 
 cdef enum:
     STRIP = 8  # Neighbouring columns summed at once, which share the other two factors.
     QUEUE = 4  # Unrelated sums done at once, so that none waits for its own last addition.
 
 cdef struct Product:
-    const double* a
-    const double* b
-    const double* c
+    const real* a
+    const real* b
+    const real* c
     double* total
 
 cdef struct Queue:
@@ -24,9 +25,9 @@ cdef struct Queue:
     Product[QUEUE] products
 
 
-cdef void add_strip(int n, const double* a, const double* b, Row* c, double* out) noexcept nogil:
-    cdef double[STRIP] totals = [0, 0, 0, 0, 0, 0, 0, 0]
-    cdef double shared
+cdef void add_strip(int n, const real* a, const real* b, Row* c, double* out) noexcept nogil:
+    cdef real[STRIP] totals = [0, 0, 0, 0, 0, 0, 0, 0]
+    cdef real shared
     cdef Py_ssize_t i, j
     for i in range(n):
         shared = a[i] * b[i]
@@ -37,7 +38,7 @@ cdef void add_strip(int n, const double* a, const double* b, Row* c, double* out
 
 
 cdef inline void add_queued(int n, const Product* products, int length) noexcept nogil:
-    cdef double[QUEUE] totals = [0, 0, 0, 0]
+    cdef real[QUEUE] totals = [0, 0, 0, 0]
     cdef Py_ssize_t i, j
     for i in range(n):
         for j in range(length):
@@ -60,7 +61,7 @@ cdef void flush(Queue* queue) noexcept nogil:
 
 
 cdef inline void add_products(
-    Queue* queue, const double* a, const double* b, Row* columns, int width, double* totals
+    Queue* queue, const real* a, const real* b, Row* columns, int width, double* totals
 ) noexcept nogil:
     """Add the sum of a * b * column to each column's total, by the next flush at the latest."""
     cdef int j, done = 0
@@ -75,7 +76,7 @@ cdef inline void add_products(
 
 
 cdef inline void add_block(
-    Queue* queue, Row* columns, const double* weights, const int* rows, const int* span,
+    Queue* queue, Row* columns, const real* weights, const int* rows, const int* span,
     double* totals,
 ) noexcept nogil:
     """Add to the lower triangle of X'WX, in the rows and columns between each pair of bounds."""
@@ -88,7 +89,7 @@ cdef inline void add_block(
 
 
 cdef void add_gram(
-    int n, Row* columns, int width, const double* weights, double* totals
+    int n, Row* columns, int width, const real* weights, double* totals
 ) noexcept nogil:
     cdef int[2] span = [0, width]
     cdef Queue queue
@@ -98,7 +99,7 @@ cdef void add_gram(
 
 
 cdef void add_tile(
-    const Data* data, Row* columns, const Tile* tile, const double* ones, double* totals
+    const Data* data, Row* columns, const Tile* tile, const real* ones, double* totals
 ) noexcept nogil:
     """The chain rule, from derivatives in the indices to derivatives in theta."""
     cdef const int* starts = data.starts

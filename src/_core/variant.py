@@ -22,6 +22,8 @@ if VARIANT not in AVAILABLE:
     )
 KERNELS = import_module(f"nonnest._core.kernels_{VARIANT}").KERNELS
 import_module(f"nonnest._core.sums_{VARIANT}").complete(KERNELS)
+SINGLE_KERNELS = import_module(f"nonnest._core.single_{VARIANT}").KERNELS
+import_module(f"nonnest._core.single_sums_{VARIANT}").complete(SINGLE_KERNELS)
 if TYPE_CHECKING:
     from nonnest._core import reductions as reductions
 else:

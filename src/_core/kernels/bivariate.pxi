@@ -7,10 +7,6 @@
 #
 # One of the two forms has T <= 1, where W is a short series that costs the same at every rho.
 
-cdef enum:
-    TERMS_AT_ONCE = 8  # Few enough for the compiler to unroll, and so to vectorise over rows.
-    N_TERMS = 32
-
 cdef struct Series:
     Row near_squared, beta, ratio  # (a / T)^2, b^2 / 2 and -T^2
     Row moment, power, coefficient, total
@@ -22,15 +18,21 @@ cdef struct Slopes:
     Row k_given_h, h_given_k  # (k - rho h) / sqrt(1 - rho^2), and its mirror image
 
 
+cdef inline int terms_at_once() noexcept nogil:
+    """Few enough for the compiler to unroll, and so to vectorise over rows."""
+    return 6 if IS_SINGLE else 8
+
+
 cdef inline void add_series_terms(int n, Series* series, int first) noexcept nogil:
     """Term j is a Taylor coefficient of exp(-beta t^2) / (1 + t^2), times a moment of the rest."""
-    cdef double moment, power, coefficient, total
+    cdef const real* weights = &SINGLE_EULER_WEIGHTS[0] if IS_SINGLE else &EULER_WEIGHTS[0]
+    cdef real moment, power, coefficient, total
     cdef Py_ssize_t i, j
     for i in range(n):
         moment, power = series.moment[i], series.power[i]
         coefficient, total = series.coefficient[i], series.total[i]
-        for j in range(TERMS_AT_ONCE):
-            total += (EULER_WEIGHTS[first + j] * coefficient) * moment
+        for j in range(terms_at_once()):
+            total += (weights[first + j] * coefficient) * moment
             moment = ODD_FACTORIALS[first + j] - series.near_squared[i] * moment
             power *= series.beta[i] * series.ratio[i]
             coefficient = series.ratio[i] * coefficient + INVERSE_FACTORIALS[first + j] * power
@@ -39,12 +41,12 @@ cdef inline void add_series_terms(int n, Series* series, int first) noexcept nog
 
 
 cdef void bivariate_series(
-    int n, const double* h, const double* k, const double* odds, double* out
+    int n, const real* h, const real* k, const real* odds, real* out
 ) noexcept nogil:
-    """Phi2, or -1 where rounding could cost it more than 1e-11 of its value."""
+    """Phi2, or -1 where rounding could cost it more than 1e5 units in the last place."""
     cdef Series series
     cdef Row low, minus_high, below_low, above_high, near, reach, exponent, scale
-    cdef double x, y, a, b, wedge, base, value
+    cdef real x, y, a, b, wedge, base, value
     cdef Py_ssize_t i
     cdef int group
     for i in range(n):
@@ -53,7 +55,7 @@ cdef void bivariate_series(
         y = -y if odds[i] > 1 else y
         a, b = 0.5 * fabs(x + y), 0.5 * (x - y)
         reach[i] = 1 / odds[i] if odds[i] > 1 else odds[i]
-        near[i] = at_most(a / at_least(reach[i], 1e-300), 50)
+        near[i] = at_most(a / at_least(reach[i], either(1e-300, 1e-30)), either(50, 11))
         series.near_squared[i], series.beta[i] = near[i] * near[i], 0.5 * b * b
         exponent[i] = -0.5 * a * a - series.beta[i]
         series.ratio[i] = -reach[i] * reach[i]
@@ -62,32 +64,21 @@ cdef void bivariate_series(
     for i in range(n):
         x = hazard_excess(near[i])
         series.moment[i] = x / (near[i] + x)
-    for group in range(N_TERMS // TERMS_AT_ONCE):
-        add_series_terms(n, &series, group * TERMS_AT_ONCE)
+    for group in range((N_SINGLE_TERMS if IS_SINGLE else N_TERMS) // terms_at_once()):
+        add_series_terms(n, &series, group * terms_at_once())
     normal_cdf(n, low, below_low)
     normal_cdf(n, minus_high, above_high)
     for i in range(n):
-        scale[i] = reach[i] * exp_of_negative(-0.5 * series.near_squared[i]) * (1 / M_PI)
+        scale[i] = reach[i] * exp_of_negative(-0.5 * series.near_squared[i]) * <real> (1 / M_PI)
     for i in range(n):
         wedge = scale[i] * exp_of_negative(exponent[i]) * series.total[i]
         base = below_low[i] if (odds[i] > 1) | (low[i] > minus_high[i]) else 0
         value = base - wedge if odds[i] > 1 else at_least(base - above_high[i], 0) + wedge
-        out[i] = at_most(value, 1) if value > 1e-4 * (base + scale[i]) + 1e-290 else -1
-
-
-cdef void bivariate_cdf(
-    int n, const double* h, const double* k, const double* odds, double* out
-) noexcept nogil:
-    cdef Py_ssize_t i
-    bivariate_series(n, h, k, odds, out)
-    if any_negative(n, out):
-        for i in range(n):  # scalar: few rows need it
-            if out[i] < 0:
-                out[i] = exp(log_bivariate_tail(h[i], k[i], odds[i]))
+        out[i] = at_most(value, 1) if value > 1e-4 * (base + scale[i]) + least_chance() else -1
 
 
 cdef void bivariate_log_cdf(
-    int n, const double* h, const double* k, const double* odds, double* out
+    int n, const real* h, const real* k, const real* odds, real* out
 ) noexcept nogil:
     cdef Row cdf
     cdef Py_ssize_t i
@@ -100,21 +91,21 @@ cdef void bivariate_log_cdf(
                 out[i] = log_bivariate_tail(h[i], k[i], odds[i])
 
 
-cdef inline bint any_negative(int n, const double* values) noexcept nogil:
-    cdef uint64_t bits = 0
+cdef inline bint any_negative(int n, const real* values) noexcept nogil:
+    cdef Bits bits = 0
     cdef Py_ssize_t i
     for i in range(n):
         bits |= to_bits(values[i])
-    return bits >> 63
+    return bits >> (8 * sizeof(real) - 1)
 
 
 cdef void marginal_slope(
-    int n, const double* x, const double* other, const double* log_cdf, const double* corner,
-    double* out,
+    int n, const real* x, const real* other, const real* log_cdf, const real* corner,
+    real* out,
 ) noexcept nogil:
     """phi(x) Phi(other) / Phi2, where `corner` is phi(x) phi(other) / Phi2."""
     cdef Row margin
-    cdef double tail
+    cdef real tail
     cdef Py_ssize_t i
     for i in range(n):
         margin[i] = 0.3989422804014327 * exp_of_negative(-0.5 * x[i] * x[i] - log_cdf[i])
@@ -124,25 +115,26 @@ cdef void marginal_slope(
 
 
 cdef void replace_infinities(
-    int n, const double* h, const double* k, double* finite_h, double* finite_k, double* odds
+    int n, const real* h, const real* k, real* finite_h, real* finite_k, real* odds
 ) noexcept nogil:
     """Finite stand-ins, which give the slopes' limits at an infinite h or k, and at |rho| = 1."""
+    cdef real far = either(1e100, 1e6)
     cdef Py_ssize_t i
     for i in range(n):
-        finite_h[i], finite_k[i] = at_most(h[i], 1e100), at_most(k[i], 1e100)
-        odds[i] = at_least(at_most(odds[i], 1e200), 1e-200)
+        finite_h[i], finite_k[i] = at_most(h[i], far), at_most(k[i], far)
+        odds[i] = at_least(at_most(odds[i], far * far), 1 / (far * far))
 
 
 cdef void bivariate_slopes(
-    int n, const double* h, const double* k, const double* odds, const double* log_cdf, Slopes* out
+    int n, const real* h, const real* k, const real* odds, const real* log_cdf, Slopes* out
 ) noexcept nogil:
-    cdef double near, far, distance
+    cdef real near, far, distance
     cdef Py_ssize_t i
     for i in range(n):
         near, far = 0.5 * (h[i] + k[i]) / odds[i], 0.5 * (h[i] - k[i]) * odds[i]
         out.k_given_h[i], out.h_given_k[i] = near - far, near + far
     for i in range(n):
         distance = h[i] * h[i] + out.k_given_h[i] * out.k_given_h[i]
-        out.corner[i] = exp_of_negative(-0.5 * distance - log_cdf[i]) * (0.5 / M_PI)
+        out.corner[i] = exp_of_negative(-0.5 * distance - log_cdf[i]) * <real> (0.5 / M_PI)
     marginal_slope(n, h, out.k_given_h, log_cdf, out.corner, out.h)
     marginal_slope(n, k, out.h_given_k, log_cdf, out.corner, out.k)

@@ -4,16 +4,16 @@
 cdef enum:
     N_NODES = 24
 
-cdef double CUTOFF = 68  # The normal density is ignored where z^2 exceeds its least value by this.
+cdef real CUTOFF = 68  # The normal density is ignored where z^2 exceeds its least value by this.
 
 
-cdef double scalar_log_cdf(double x) noexcept nogil:
-    cdef double mills = mills_ratio(fabs(x))
+cdef real scalar_log_cdf(real x) noexcept nogil:
+    cdef real mills = mills_ratio(fabs(x))
     return log_from_tail(x, mills, normal_density(x) * mills)
 
 
-cdef double weighted_sum(const double* values) noexcept nogil:
-    cdef double[LANES] lanes
+cdef real weighted_sum(const real* values) noexcept nogil:
+    cdef real[LANES] lanes
     cdef Py_ssize_t i
     for i in range(LANES):
         lanes[i] = (
@@ -26,10 +26,10 @@ cdef double weighted_sum(const double* values) noexcept nogil:
     )
 
 
-cdef double log_interval(double low, double high) noexcept nogil:
+cdef real log_interval(real low, real high) noexcept nogil:
     """log(Phi(high) - Phi(low)), for an interval whose centre is not above zero."""
-    cdef double[N_NODES] values
-    cdef double width = high - low, step, upper
+    cdef real[N_NODES] values
+    cdef real width = high - low, step, upper
     cdef Py_ssize_t i
     if not width > 0:
         return -INFINITY
@@ -42,33 +42,33 @@ cdef double log_interval(double low, double high) noexcept nogil:
     return log(0.3989422804014327 * width * weighted_sum(values)) - 0.5 * high * high
 
 
-cdef double log_wedge(double a, double b, double odds) noexcept nogil:
+cdef real log_wedge(real a, real b, real odds) noexcept nogil:
     """log W(a, b, odds) for a, b >= 0.
 
     With z = a / t - b t, the integrand in log t is exp(-((a + b)^2 + z^2) / 2) / (t + 1 / t).
     It is integrated downward from `top`, over the stretch where it matters.
     """
-    cdef double top = odds
+    cdef real top = odds
     if b > 0:
         top = at_most(odds, (sqrt(CUTOFF + 4 * a * b) + sqrt(CUTOFF)) / (2 * b))
     top = at_most(top, 1e16 * (1 + a))
-    cdef double near = a / top, far = b * top
-    cdef double z = near - far, peak = at_least(z, 0)
-    if not (top > 0 and near < 1e150):
+    cdef real near = a / top, far = b * top
+    cdef real z = near - far, peak = at_least(z, 0)
+    if not (top > 0 and near < either(1e150, 1e15)):
         return -INFINITY
 
     # z rises by near * e + far * e / (1 + e) as t falls to top / (1 + e): solve that for e.
-    cdef double rise = CUTOFF / (sqrt(peak * peak + CUTOFF) + peak) + (peak - z)
-    cdef double slack = near + far - rise
-    cdef double root = sqrt(slack * slack + 4 * near * rise)
-    cdef double e = 2 * rise / (root + slack) if slack > 0 else (root - slack) / (2 * near)
-    cdef double depth = log1p(e)
+    cdef real rise = CUTOFF / (sqrt(peak * peak + CUTOFF) + peak) + (peak - z)
+    cdef real slack = near + far - rise
+    cdef real root = sqrt(slack * slack + 4 * near * rise)
+    cdef real e = 2 * rise / (root + slack) if slack > 0 else (root - slack) / (2 * near)
+    cdef real depth = log1p(e)
     if not depth < 36:
         depth = at_most(depth, 36 + log1p(top))
 
     cdef int panel, n_panels = <int> ceil(depth / 2 + at_most(rise, 20) / 9)
-    cdef double width = depth / n_panels, total = 0, shrink, gap
-    cdef double[N_NODES] values
+    cdef real width = depth / n_panels, total = 0, shrink, gap
+    cdef real[N_NODES] values
     cdef Py_ssize_t i
     for panel in range(n_panels):
         for i in range(N_NODES):
@@ -82,14 +82,14 @@ cdef double log_wedge(double a, double b, double odds) noexcept nogil:
     return log(total * width / M_PI) + log(top) - 0.5 * ((a + b) * (a + b) + peak * peak)
 
 
-cdef double log_bivariate_tail(double h, double k, double odds) noexcept nogil:
+cdef real log_bivariate_tail(real h, real k, real odds) noexcept nogil:
     if h != h or k != k or odds != odds:
         return NAN
-    cdef double low = at_most(h, k), high = at_least(h, k)
-    if odds == INFINITY or low < -1e100 or high > 1e100:
+    cdef real low = at_most(h, k), high = at_least(h, k)
+    if odds == INFINITY or at_least(-low, high) > either(1e100, 1e10):
         return scalar_log_cdf(low) if odds > 0 or high > -low else -INFINITY
-    cdef double base = log_interval(-high, low)
-    cdef double wedge = log_wedge(0.5 * fabs(h + k), 0.5 * fabs(h - k), odds)
+    cdef real base = log_interval(-high, low)
+    cdef real wedge = log_wedge(0.5 * fabs(h + k), 0.5 * fabs(h - k), odds)
     if base == -INFINITY:
         return wedge
     return at_least(base, wedge) + log1p(exp(-fabs(base - wedge)))

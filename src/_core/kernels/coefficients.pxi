@@ -1,72 +1,103 @@
-# Written by tools/derive_coefficients.py. Errors are relative, before rounding.
+# Written by tools/derive_coefficients.py. Errors are relative and before rounding, for
+# double and then for single precision.
 
 
-cdef inline double exp_series(double x) noexcept nogil:
-    # (exp(x) - 1 - x) / x^2 for |x| <= log(2) / 2, to 2e-16.
-    cdef double square = x * x
-    cdef double even = 2.762003396639815e-07
-    even = even * square + 2.4801521423027367e-05
-    even = even * square + 0.0013888888917121184
-    even = even * square + 0.041666666666624344
-    even = even * square + 0.5000000000000001
-    cdef double odd = 2.50680788927742e-08
-    odd = odd * square + 2.7557355725967428e-06
-    odd = odd * square + 0.00019841269784491426
-    odd = odd * square + 0.00833333333335625
-    odd = odd * square + 0.16666666666666644
+cdef inline real exp_series(real x) noexcept nogil:
+    # (exp(x) - 1 - x) / x^2 for |x| <= log(2) / 2, to 2e-16 or 5e-06.
+    cdef real even, odd, square = x * x
+    if IS_SINGLE:
+        even = 0.04183359238170476
+        even = even * square + 0.4999975025875887
+        odd = 0.008341157398193669
+        odd = odd * square + 0.16666775158967115
+    else:
+        even = 2.762003396639815e-07
+        even = even * square + 2.4801521423027367e-05
+        even = even * square + 0.0013888888917121184
+        even = even * square + 0.041666666666624344
+        even = even * square + 0.5000000000000001
+        odd = 2.50680788927742e-08
+        odd = odd * square + 2.7557355725967428e-06
+        odd = odd * square + 0.00019841269784491426
+        odd = odd * square + 0.00833333333335625
+        odd = odd * square + 0.16666666666666644
     return odd * x + even
 
 
-cdef inline double log_series(double x) noexcept nogil:
-    # (2 atanh(s) - 2 s) / s^3 at x = s^2 <= 0.0295, to 5e-16.
-    cdef double square = x * x
-    cdef double even = 0.1461686398422355
-    even = even * square + 0.18182890334976293
-    even = even * square + 0.2857142862610256
-    even = even * square + 0.666666666666667
-    cdef double odd = 0.15331685039583606
-    odd = odd * square + 0.222222111163507
-    odd = odd * square + 0.39999999999899183
+cdef inline real log_series(real x) noexcept nogil:
+    # (2 atanh(s) - 2 s) / s^3 at x = s^2 <= 0.0295, to 5e-16 or 5e-05.
+    cdef real even, odd, square = x * x
+    if IS_SINGLE:
+        even = 0.6666349131045295
+        odd = 0.4085882729316762
+    else:
+        even = 0.1461686398422355
+        even = even * square + 0.18182890334976293
+        even = even * square + 0.2857142862610256
+        even = even * square + 0.666666666666667
+        odd = 0.15331685039583606
+        odd = odd * square + 0.222222111163507
+        odd = odd * square + 0.39999999999899183
     return odd * x + even
 
 
-cdef inline double excess_numerator(double x) noexcept nogil:
-    # Over excess_denominator, phi(x) / Phi(-x) - x for every x >= 0, to 3e-17.
-    cdef double square = x * x
-    cdef double even = 1.836608952873027e-07
-    even = even * square + 8.760529150990696e-05
-    even = even * square + 0.0063103913990588244
-    even = even * square + 0.1336379301582057
-    even = even * square + 0.8346915703946238
-    even = even * square + 0.7978845608028654
-    cdef double odd = 5.6609523942243566e-06
-    odd = odd * square + 0.000880627805685961
-    odd = odd * square + 0.0335305164526443
-    odd = odd * square + 0.3952391705480266
-    odd = odd * square + 1.1485862917417644
+cdef inline real excess_numerator(real x) noexcept nogil:
+    # Over excess_denominator, phi(x) / Phi(-x) - x for every x >= 0, to 3e-17 or 8e-08.
+    cdef real even, odd, square = x * x
+    if IS_SINGLE:
+        even = 0.004522362941655569
+        even = even * square + 0.2198534225748011
+        even = even * square + 0.7978846253757369
+        odd = 0.04504563778841247
+        odd = odd * square + 0.5957530625727075
+    else:
+        even = 1.836608952873027e-07
+        even = even * square + 8.760529150990696e-05
+        even = even * square + 0.0063103913990588244
+        even = even * square + 0.1336379301582057
+        even = even * square + 0.8346915703946238
+        even = even * square + 0.7978845608028654
+        odd = 5.6609523942243566e-06
+        odd = odd * square + 0.000880627805685961
+        odd = odd * square + 0.0335305164526443
+        odd = odd * square + 0.3952391705480266
+        odd = odd * square + 1.1485862917417644
     return odd * x + even
 
 
-cdef inline double excess_denominator(double x) noexcept nogil:
+cdef inline real excess_denominator(real x) noexcept nogil:
     # Positive terms only, so rounding stays small.
-    cdef double square = x * x
-    cdef double even = 5.660952394224375e-06
-    even = even * square + 0.000891949710476684
-    even = even * square + 0.035257806367450795
-    even = even * square + 0.45725422298471763
-    even = even * square + 1.7725359086015762
-    even = even * square + 1.0
-    cdef double odd = 1.836608952873027e-07
-    odd = odd * square + 8.797261330047119e-05
-    odd = odd * square + 0.0064845000164482575
-    odd = odd * square + 0.14574079415084237
-    odd = odd * square + 1.0677078360197763
-    odd = odd * square + 1.894969013879379
+    cdef real even, odd, square = x * x
+    if IS_SINGLE:
+        even = 0.045045835797041786
+        even = even * square + 0.6863668681287723
+        even = even * square + 1.0
+        odd = 0.004522362574432417
+        odd = odd * square + 0.22888156066324156
+        odd = odd * square + 1.2020992531586423
+    else:
+        even = 5.660952394224375e-06
+        even = even * square + 0.000891949710476684
+        even = even * square + 0.035257806367450795
+        even = even * square + 0.45725422298471763
+        even = even * square + 1.7725359086015762
+        even = even * square + 1.0
+        odd = 1.836608952873027e-07
+        odd = odd * square + 8.797261330047119e-05
+        odd = odd * square + 0.0064845000164482575
+        odd = odd * square + 0.14574079415084237
+        odd = odd * square + 1.0677078360197763
+        odd = odd * square + 1.894969013879379
     return odd * x + even
+
+
+cdef enum:
+    N_TERMS = 32
+    N_SINGLE_TERMS = 12
 
 
 # Pr(Binomial(32, 2/3) > j) / (2j + 1)!!
-cdef double[32] EULER_WEIGHTS = [
+cdef real[32] EULER_WEIGHTS = [
     0.9999999999999994, 0.33333333333332166, 0.06666666666659295,
     0.009523809523595052, 0.0010582010578486583, 9.620009583351599e-05,
     7.400007140201646e-06, 4.933336946460296e-07, 2.901958692743308e-08,
@@ -81,8 +112,17 @@ cdef double[32] EULER_WEIGHTS = [
 ]
 
 
+# Pr(Binomial(12, 2/3) > j) / (2j + 1)!!
+cdef real[12] SINGLE_EULER_WEIGHTS = [
+    0.9999981183235769, 0.3333176526964737, 0.06663041303424713,
+    0.009487089952466166, 0.0010383508653307183, 8.980782688494363e-05,
+    6.0848599068269735e-06, 3.1155053067175014e-07, 1.1406884418187649e-08,
+    2.766375478095044e-10, 3.9239368483617645e-12, 2.4372278561253195e-14,
+]
+
+
 # (2j + 1)!!
-cdef double[32] ODD_FACTORIALS = [
+cdef real[32] ODD_FACTORIALS = [
     1.0, 3.0, 15.0,
     105.0, 945.0, 10395.0,
     135135.0, 2027025.0, 34459425.0,
@@ -98,7 +138,7 @@ cdef double[32] ODD_FACTORIALS = [
 
 
 # 1 / (j + 1)!
-cdef double[32] INVERSE_FACTORIALS = [
+cdef real[32] INVERSE_FACTORIALS = [
     1.0, 0.5, 0.16666666666666666,
     0.041666666666666664, 0.008333333333333333, 0.001388888888888889,
     0.0001984126984126984, 2.48015873015873e-05, 2.7557319223985893e-06,
@@ -114,7 +154,7 @@ cdef double[32] INVERSE_FACTORIALS = [
 
 
 # Gauss-Legendre nodes on [0, 1].
-cdef double[24] NODES = [
+cdef real[24] NODES = [
     0.00240639000148932, 0.012635722014345251, 0.030862723998633622,
     0.056792236497799485, 0.08999900701304854, 0.12993790421072282,
     0.17595317403151223, 0.22728926430558022, 0.2831032461869774,
@@ -127,7 +167,7 @@ cdef double[24] NODES = [
 
 
 # Their weights.
-cdef double[24] NODE_WEIGHTS = [
+cdef real[24] NODE_WEIGHTS = [
     0.0061706148999936, 0.014265694314466832, 0.022138719408709904,
     0.02964929245771839, 0.03667324070554015, 0.04309508076597664,
     0.04880932605205694, 0.05372213505798282, 0.0577528340268628,

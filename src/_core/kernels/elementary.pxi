@@ -1,104 +1,149 @@
 # exp and log without branches or tables, to about one unit in the last place.
 
+cdef inline real either(real in_double, real in_single) noexcept nogil:
+    return in_single if IS_SINGLE else in_double
+
+
+cdef inline real fabs(real x) noexcept nogil:
+    if IS_SINGLE:
+        return math.fabsf(x)
+    return math.fabs(x)
+
+
+cdef inline real sqrt(real x) noexcept nogil:
+    if IS_SINGLE:
+        return math.sqrtf(x)
+    return math.sqrt(x)
+
+
 # log(2) in two parts. The first ends in zeros, so that its multiples are exact.
-cdef inline double times_log2_high(double x) noexcept nogil:
-    return x * 0.6931471803691238
+cdef inline real times_log2_high(real x) noexcept nogil:
+    return x * either(0.6931471803691238, 0.693359375)
 
 
-cdef inline double times_log2_low(double x) noexcept nogil:
-    return x * 1.9082149292705877e-10
+cdef inline real times_log2_low(real x) noexcept nogil:
+    return x * either(1.9082149292705877e-10, -2.1219444e-4)
 
 
-cdef inline uint64_t to_bits(double x) noexcept nogil:
-    cdef uint64_t bits
-    memcpy(&bits, &x, 8)
+cdef inline Bits to_bits(real x) noexcept nogil:
+    cdef Bits bits
+    memcpy(&bits, &x, sizeof(real))
     return bits
 
 
-cdef inline double from_bits(uint64_t bits) noexcept nogil:
-    cdef double x
-    memcpy(&x, &bits, 8)
+cdef inline real from_bits(Bits bits) noexcept nogil:
+    cdef real x
+    memcpy(&x, &bits, sizeof(real))
     return x
 
 
+# A number's bits are its sign, its exponent plus a bias, and its fraction.
+cdef inline int fraction_bits() noexcept nogil:
+    return 23 if IS_SINGLE else 52
+
+
+cdef inline Bits bias() noexcept nogil:
+    return 127 if IS_SINGLE else 1023
+
+
+cdef inline real power_of_two(Bits biased) noexcept nogil:
+    return from_bits(biased << fraction_bits())
+
+
+cdef inline real whole_numbers_from() noexcept nogil:
+    """From here to twice as much, a number's fraction holds its excess over this as an integer."""
+    return power_of_two(bias() + fraction_bits())
+
+
 # Unlike fmin and fmax these vectorise, and they pass on a NaN in x.
-cdef inline double at_most(double x, double limit) noexcept nogil:
+cdef inline real at_most(real x, real limit) noexcept nogil:
     return limit if limit < x else x
 
 
-cdef inline double at_least(double x, double limit) noexcept nogil:
+cdef inline real at_least(real x, real limit) noexcept nogil:
     return limit if limit > x else x
 
 
-cdef inline double times(double a, double b) noexcept nogil:
+cdef inline real times(real a, real b) noexcept nogil:
     """A product in which zero wins over infinity and NaN."""
-    cdef double plain = a * b
+    cdef real plain = a * b
     return plain if (a != 0) & (b != 0) else 0
 
 
-cdef inline double reduce_exponent(double x, uint64_t* power) noexcept nogil:
-    """Write exp(x) as 2^k (1 + result). The low bits of `power` hold k + 2046."""
-    # Adding 1.5 * 2^52 rounds to a whole number and leaves it in the low bits.
-    cdef double shifted = x * 1.4426950408889634 + 6755399441057790.0
-    cdef double k = shifted - 6755399441057790.0
-    cdef double rest = (x - times_log2_high(k)) - times_log2_low(k)
+cdef inline real reduce_exponent(real x, Bits* power) noexcept nogil:
+    """Write exp(x) as 2^k (1 + result). The low bits of `power` hold k plus twice the bias."""
+    cdef real rounder = 1.5 * whole_numbers_from() + 2 * bias()
+    cdef real shifted = x * 1.4426950408889634 + rounder
+    cdef real k = shifted - rounder
+    cdef real rest = (x - times_log2_high(k)) - times_log2_low(k)
     power[0] = to_bits(shifted)
     return rest * rest * exp_series(rest) + rest
 
 
-cdef inline double exp_of_negative(double x) noexcept nogil:
-    """exp(x) for x below 600, down through the subnormal numbers to zero."""
-    cdef uint64_t power
-    cdef double excess = reduce_exponent(at_least(x, -750.0), &power)
-    # 2^(k + 100) is a normal number; the other factor carries the 2^-100.
-    return from_bits((power - 923) << 52) * (excess * 7.888609052210118e-31 + 7.888609052210118e-31)
+cdef inline real exp_of_negative(real x) noexcept nogil:
+    """exp(x) for x below 600, down through the subnormal numbers to zero.
+
+    In single precision x must be below 88, and the result stops at exp(-60): subnormals are slow.
+    """
+    cdef Bits power, lift = 0 if IS_SINGLE else 100
+    cdef real excess = reduce_exponent(at_least(x, either(-750, -60)), &power)
+    # 2^(k + lift) is a normal number; the other factor undoes the lift.
+    cdef real drop = power_of_two(bias() - lift)
+    return power_of_two(power - bias() + lift) * (excess * drop + drop)
 
 
-cdef inline double vector_exp(double x) noexcept nogil:
-    cdef uint64_t power
-    cdef double excess = reduce_exponent(at_most(at_least(x, -750.0), 710.0), &power)
-    cdef uint64_t half = power >> 1
-    return (1 + excess) * from_bits(half << 52) * from_bits((power - half) << 52)
+cdef inline real vector_exp(real x) noexcept nogil:
+    cdef Bits power
+    x = at_most(at_least(x, either(-750, -105)), either(710, 89))
+    cdef real excess = reduce_exponent(x, &power)
+    cdef Bits half = power >> 1
+    return (1 + excess) * power_of_two(half) * power_of_two(power - half)
 
 
-cdef inline double vector_expm1(double x) noexcept nogil:
-    """exp(x) - 1 for |x| < 700."""
-    cdef uint64_t power
-    cdef double excess = reduce_exponent(x, &power)
-    cdef double scale = from_bits((power - 1023) << 52)
+cdef inline real expm1_reach() noexcept nogil:
+    return either(700, 80)
+
+
+cdef inline real vector_expm1(real x) noexcept nogil:
+    """exp(x) - 1 for |x| up to expm1_reach()."""
+    cdef Bits power
+    cdef real excess = reduce_exponent(x, &power)
+    cdef real scale = power_of_two(power - bias())
     return scale * excess + (scale - 1)
 
 
-cdef inline double vector_log(double x) noexcept nogil:
+cdef inline real vector_log(real x) noexcept nogil:
     """log(x) for a positive, normal x."""
-    # The bias moves the break between exponents from 1 to sqrt(1/2).
-    cdef uint64_t exponent = (to_bits(x) + 0x00095F619980C433ULL) >> 52
-    cdef double k = from_bits(exponent | 0x4330000000000000ULL) - 4503599627371519.0
-    cdef double f = from_bits(to_bits(x) - ((exponent - 1023) << 52)) - 1
-    cdef double s = f / (2 + f)
-    cdef double square = s * s
+    # The shift moves the break between exponents from 1 to sqrt(1/2).
+    cdef Bits shift = to_bits(1) - to_bits(0.7071067811865476)
+    cdef Bits exponent = (to_bits(x) + shift) >> fraction_bits()
+    cdef real whole = whole_numbers_from()
+    cdef real k = from_bits(exponent | to_bits(whole)) - (whole + bias())
+    cdef real f = from_bits(to_bits(x) - ((exponent - bias()) << fraction_bits())) - 1
+    cdef real s = f / (2 + f)
+    cdef real square = s * s
     return times_log2_high(k) + (f + (s * (square * log_series(square) - f) + times_log2_low(k)))
 
 
-cdef inline double any_log(double x) noexcept nogil:
-    """log(x) for every double."""
-    cdef bint is_tiny = x < 1e-300
-    cdef double logged = vector_log(x * 18446744073709551616.0 if is_tiny else x)  # 2^64
-    logged -= 44.3614195558365 if is_tiny else 0
+cdef inline real any_log(real x) noexcept nogil:
+    """log(x) for every x."""
+    cdef bint is_tiny = x < either(1e-300, 1e-30)
+    cdef real logged = vector_log(x * 18446744073709551616.0 if is_tiny else x)  # 2^64
+    logged = logged - 44.3614195558365 if is_tiny else logged
     logged = logged if x < INFINITY else x
     return logged if x > 0 else -INFINITY if x == 0 else NAN
 
 
-cdef inline double lost_in_one_plus(double x) noexcept nogil:
+cdef inline real lost_in_one_plus(real x) noexcept nogil:
     """What to add to log(1 + x) for the rounding of 1 + x, when -1/2 <= x <= 1."""
     return x - ((1 + x) - 1)
 
 
-cdef inline double vector_log1p(double x) noexcept nogil:
+cdef inline real vector_log1p(real x) noexcept nogil:
     return vector_log(1 + x) + lost_in_one_plus(x)
 
 
-cdef inline void fill(int n, double* out, double value) noexcept nogil:
+cdef inline void fill(int n, real* out, real value) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
         out[i] = value

@@ -12,12 +12,12 @@ cdef void binary_family(Link link, Tile* tile) noexcept nogil:
         normal_log_cdf(n, x, tile.value)
         return
     choose(link, n, x, &choice)
-    memcpy(tile.value, choice.log_cdf, n * sizeof(double))
+    memcpy(tile.value, choice.log_cdf, n * sizeof(real))
     if tile.order >= 1:
         for i in range(n):
             tile.first[0][i] = sign[i] * choice.slope[i]
     if tile.order >= 2:
-        memcpy(tile.second, choice.curvature, n * sizeof(double))
+        memcpy(tile.second, choice.curvature, n * sizeof(real))
 
 
 cdef void selection_family(Tile* tile) noexcept nogil:
@@ -74,10 +74,10 @@ cdef inline void scatter(int n, const int* rows, Row* terms, int count, Row* out
 
 
 cdef inline void selected_derivatives(
-    int n, const double* h, const double* k, const double* odds, const double* sign, Row* terms
+    int n, const real* h, const real* k, const real* odds, const real* sign, Row* terms
 ) noexcept nogil:
     cdef Slopes slopes
-    cdef double by_h, by_k, by_rho, by_angle, corner, rho, inverse, cosh, sech
+    cdef real by_h, by_k, by_rho, by_angle, corner, rho, inverse, cosh, sech
     cdef Py_ssize_t i
     bivariate_slopes(n, h, k, odds, terms[0], &slopes)
     for i in range(n):
@@ -105,7 +105,7 @@ cdef void crisis_family(Link link, Tile* tile) noexcept nogil:
     cdef Row* payoff = tile.index
     cdef Row* out = <Row*> tile.value
     cdef const uint64_t* leaves = tile.leaves
-    cdef double slope, curvature, stake, density, pull, cross, attacked
+    cdef real slope, curvature, stake, density, pull, cross, attacked
     cdef Py_ssize_t i, n = tile.n
     for i in range(n):
         reply_sign[i] = -1 if leaves[i] == 2 else 1
@@ -180,7 +180,7 @@ cdef bint crisis_values(Link link, Tile* tile) noexcept nogil:
         for leaf in range(3):
             inside[i] += chances[leaf][i] if leaves >> leaf & 1 else 0
             outside[i] += 0 if leaves >> leaf & 1 else chances[leaf][i]
-        inside[i] = inside[i] if inside[i] > 1e-290 else -1
+        inside[i] = inside[i] if inside[i] > least_chance() else -1
     for i in range(n):
         tile.value[i] = vector_log(inside[i] if inside[i] < 0.5 else 1 - outside[i]) + (
             0 if inside[i] < 0.5 else lost_in_one_plus(-outside[i])

@@ -2,9 +2,9 @@
 # the derivatives in its inputs, then the lower triangle of the second derivatives. It may fill
 # more than `order` asks for, and use one row beyond them all.
 
-cdef void apply_elementary(Operation operation, int n, const double* x, Row* out) noexcept nogil:
-    cdef double value, slope, odds
-    cdef uint64_t power
+cdef void apply_elementary(Operation operation, int n, const real* x, Row* out) noexcept nogil:
+    cdef real value, slope, odds
+    cdef Bits power
     cdef Py_ssize_t i
     if operation == EXP:
         for i in range(n):
@@ -24,9 +24,9 @@ cdef void apply_elementary(Operation operation, int n, const double* x, Row* out
             out[0][i], out[1][i], out[2][i] = value, slope, -slope * slope
     elif operation == LOG1MEXP:  # One reduction gives both exp(x) and 1 - exp(x).
         for i in range(n):
-            value = reduce_exponent(at_most(at_least(x[i], -700), 1), &power)
-            slope = from_bits((power - 1023) << 52)
-            out[1][i] = 0 if x[i] < -700 else slope * value + slope
+            value = reduce_exponent(at_most(at_least(x[i], -expm1_reach()), 1), &power)
+            slope = power_of_two(power - bias())
+            out[1][i] = 0 if x[i] < -expm1_reach() else slope * value + slope
             out[2][i] = (1 - slope) - slope * value
         for i in range(n):
             value = any_log(out[2][i]) + ((1 - out[2][i]) - out[1][i] if x[i] <= -0.7 else 0)
@@ -39,7 +39,7 @@ cdef void apply_elementary(Operation operation, int n, const double* x, Row* out
             out[0][i], out[1][i], out[2][i] = value, slope, -2 * slope * slope * slope
     elif operation == TANH:
         for i in range(n):
-            odds = vector_expm1(2 * at_most(fabs(x[i]), 340))
+            odds = vector_expm1(at_most(2 * fabs(x[i]), expm1_reach()))
             slope = 1 / (2 + odds)
             value = -odds * slope if x[i] < 0 else odds * slope
             slope = 4 * slope * (1 - slope)
@@ -56,8 +56,8 @@ cdef void apply_elementary(Operation operation, int n, const double* x, Row* out
             out[0][i], out[1][i], out[2][i] = value, slope, -value
 
 
-cdef void apply_cdf(Link link, int n, int order, const double* x, Row* out) noexcept nogil:
-    cdef double odds, likelier, rarer
+cdef void apply_cdf(Link link, int n, int order, const real* x, Row* out) noexcept nogil:
+    cdef real odds, likelier, rarer
     cdef Py_ssize_t i
     if link == PROBIT:
         normal_cdf_and_density(n, x, out[0], out[1])
@@ -73,9 +73,9 @@ cdef void apply_cdf(Link link, int n, int order, const double* x, Row* out) noex
         out[2][i] = out[1][i] * (likelier - rarer if x[i] < 0 else rarer - likelier)
 
 
-cdef void apply_logaddexp(int n, const double* a, const double* b, Row* out) noexcept nogil:
+cdef void apply_logaddexp(int n, const real* a, const real* b, Row* out) noexcept nogil:
     cdef Row odds
-    cdef double likelier, rarer
+    cdef real likelier, rarer
     cdef Py_ssize_t i
     for i in range(n):
         odds[i] = 1 if a[i] == b[i] else exp_of_negative(-fabs(a[i] - b[i]))
@@ -90,9 +90,9 @@ cdef void apply_logaddexp(int n, const double* a, const double* b, Row* out) noe
 
 
 cdef void apply_division(
-    int n, int order, const double* a, const double* b, Row* out
+    int n, int order, const real* a, const real* b, Row* out
 ) noexcept nogil:
-    cdef double inverse
+    cdef real inverse
     cdef Py_ssize_t i
     for i in range(n):
         out[0][i] = a[i] / b[i]
@@ -102,7 +102,7 @@ cdef void apply_division(
         out[3][i], out[4][i], out[5][i] = 0, -inverse * inverse, -2 * out[2][i] * inverse
 
 
-cdef void apply_bivariate(int n, int order, const double** x, Row* out) noexcept nogil:
+cdef void apply_bivariate(int n, int order, const real** x, Row* out) noexcept nogil:
     cdef Row h, k, odds, ones
     cdef Py_ssize_t i
     for i in range(n):
@@ -114,9 +114,9 @@ cdef void apply_bivariate(int n, int order, const double** x, Row* out) noexcept
         selected_derivatives(n, h, k, odds, ones, out)
 
 
-cdef void apply_gamma(Operation operation, int n, const double* x, Row* out) noexcept nogil:
+cdef void apply_gamma(Operation operation, int n, const real* x, Row* out) noexcept nogil:
     """The argument is often one parameter, the same in every row, and then needs few lanes."""
-    cdef uint64_t differences = 0
+    cdef Bits differences = 0
     cdef Py_ssize_t i, j
     for i in range(n):
         differences |= to_bits(x[i]) ^ to_bits(x[0])
@@ -129,7 +129,7 @@ cdef void apply_gamma(Operation operation, int n, const double* x, Row* out) noe
         fill(n - count, out[j] + count, out[j][0])
 
 
-cdef void apply(Operation operation, int n, int order, const double** x, Row* out) noexcept nogil:
+cdef void apply(Operation operation, int n, int order, const real** x, Row* out) noexcept nogil:
     if operation == NORMAL_CDF or operation == LOGISTIC_CDF:
         apply_cdf(PROBIT if operation == NORMAL_CDF else LOGIT, n, order, x[0], out)
     elif operation == LOG_NORMAL_CDF and order == 0:
@@ -149,13 +149,13 @@ cdef void apply(Operation operation, int n, int order, const double** x, Row* ou
 
 
 cdef void apply_where_needed(
-    const Step* step, const Tile* tile, int order, const double** x, Row* out
+    const Step* step, const Tile* tile, int order, const real** x, Row* out
 ) noexcept nogil:
     """Apply a costly function only to the rows whose leaf depends on it. The others get zeros."""
     cdef int[TILE + LANES] rows
     cdef Row[3] gathered
     cdef Row[11] terms
-    cdef const double* inputs[3]
+    cdef const real* inputs[3]
     cdef int n = list_rows(tile, step.needed_at, rows)
     cdef int count = <int> count_terms(step.n_inputs, order)
     cdef Py_ssize_t i, j

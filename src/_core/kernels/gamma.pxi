@@ -4,11 +4,11 @@ cdef enum:
     SHIFT = 10  # From here on, seven terms of the series reach a double's precision.
 
 
-cdef inline void stirling_series(double x, double* terms) noexcept nogil:
+cdef inline void stirling_series(real x, real* terms) noexcept nogil:
     """log Gamma(x) less Stirling's formula, and two derivatives. The constants are Bernoulli's."""
-    cdef double[7] numbers = [7 / 6., -691 / 2730., 5 / 66., -1 / 30., 1 / 42., -1 / 30., 1 / 6.]
-    cdef double inverse = 1 / x, value = 0, slope = 0, curvature = 0
-    cdef double square = inverse * inverse
+    cdef real[7] numbers = [7 / 6., -691 / 2730., 5 / 66., -1 / 30., 1 / 42., -1 / 30., 1 / 6.]
+    cdef real inverse = 1 / x, value = 0, slope = 0, curvature = 0
+    cdef real square = inverse * inverse
     cdef int j
     for j in range(7):
         value = value * square + numbers[j] / ((14 - 2 * j) * (13 - 2 * j))
@@ -17,18 +17,18 @@ cdef inline void stirling_series(double x, double* terms) noexcept nogil:
     terms[0], terms[1], terms[2] = value * inverse, slope * square, curvature * square * inverse
 
 
-cdef inline void stirling_formula(double x, double* terms) noexcept nogil:
-    cdef double logged = any_log(x), inverse = 1 / x
+cdef inline void stirling_formula(real x, real* terms) noexcept nogil:
+    cdef real logged = any_log(x), inverse = 1 / x
     terms[0] = (x - 0.5) * (logged - 1) + 0.4189385332046728  # (log(2 pi) - 1) / 2
     terms[1] = logged - 0.5 * inverse
     terms[2] = inverse * (1 + 0.5 * inverse)
 
 
-cdef inline void rising_product(double x, double* terms) noexcept nogil:
+cdef inline void rising_product(real x, real* terms) noexcept nogil:
     """x (x + 1) ... (x + SHIFT - 1), and two derivatives of its logarithm."""
     # Factors pair off from the two ends: (x + j) (x + SHIFT - 1 - j) = u + j (SHIFT - 1 - j).
-    cdef double u = x * (x + (SHIFT - 1)), rate = 2 * x + (SHIFT - 1), factor
-    cdef double product = u, slope = 1, curvature = 0
+    cdef real u = x * (x + (SHIFT - 1)), rate = 2 * x + (SHIFT - 1), factor
+    cdef real product = u, slope = 1, curvature = 0
     cdef int j
     for j in range(1, SHIFT // 2):
         factor = u + j * (SHIFT - 1 - j)
@@ -41,10 +41,10 @@ cdef inline void rising_product(double x, double* terms) noexcept nogil:
     terms[2] = (curvature * factor - slope * slope) * rate * rate + 2 * slope
 
 
-cdef void positive_log_gamma(int n, const double* x, Row* out) noexcept nogil:
+cdef void positive_log_gamma(int n, const real* x, Row* out) noexcept nogil:
     """Below SHIFT, Gamma(x) is Gamma(x + SHIFT) over the rising product."""
-    cdef double[3] series, formula, rising
-    cdef double shifted
+    cdef real[3] series, formula, rising
+    cdef real shifted
     cdef Py_ssize_t i
     for i in range(n):
         rising_product(x[i], rising)
@@ -60,10 +60,10 @@ cdef void positive_log_gamma(int n, const double* x, Row* out) noexcept nogil:
         out[2][i] = (formula[2] - out[2][i]) + series[2]
 
 
-cdef void log_gamma(int n, const double* x, Row* out) noexcept nogil:
+cdef void log_gamma(int n, const real* x, Row* out) noexcept nogil:
     """log |Gamma(x)|. Below zero, Gamma(x) Gamma(1 - x) = pi / sin(pi x)."""
     cdef Row mirrored
-    cdef double angle, sine
+    cdef real angle, sine
     cdef Py_ssize_t i
     if not any_negative(n, x):
         positive_log_gamma(n, x, out)
@@ -80,10 +80,10 @@ cdef void log_gamma(int n, const double* x, Row* out) noexcept nogil:
             out[2][i] = (M_PI / sine) * (M_PI / sine) - out[2][i]
 
 
-cdef void stirling_error(int n, const double* x, Row* out) noexcept nogil:
+cdef void stirling_error(int n, const real* x, Row* out) noexcept nogil:
     """Below SHIFT, the series at x + SHIFT misses the rising product and the formula's growth."""
-    cdef double[3] terms
-    cdef double shifted, inverse, near, growth, power
+    cdef real[3] terms
+    cdef real shifted, inverse, near, growth, power
     cdef Py_ssize_t i
     for i in range(n):
         rising_product(x[i], terms)

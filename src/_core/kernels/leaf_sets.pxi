@@ -1,4 +1,4 @@
-# What every family gets from its kernel for single leaves: partly observed outcomes, and draws.
+# What every family gets from its kernel for single leaves: partly observed outcomes.
 
 cdef inline void evaluate_leaves(const Form* form, Tile* tile) noexcept nogil:
     if form.kind == BINARY:
@@ -28,10 +28,10 @@ cdef inline bint drop_lowest_leaves(int n, const uint64_t* sets, uint64_t* rest)
 cdef void mix(int n_indices, Tile* total, const Tile* part, const uint64_t* counts) noexcept nogil:
     """Turn total's terms into those of log(exp(total) + exp(part)), in rows that count."""
     cdef Row odds, old, new
-    cdef double gap, likelier
+    cdef real gap, likelier
     cdef Py_ssize_t i, j, k, n = total.n
-    cdef double* second
-    cdef const double* added
+    cdef real* second
+    cdef const real* added
     for i in range(n):
         gap = fabs(part.value[i] - total.value[i])
         odds[i] = exp_of_negative(-gap) if (counts[i] != 0) & (gap < 750) else 0
@@ -78,36 +78,3 @@ cdef void evaluate(const Form* form, Tile* tile) noexcept nogil:
         mix(form.n_indices, tile, &part, rest)
         if not drop_lowest_leaves(n, rest, rest):
             return
-
-
-cdef void chances(const Form* form, Tile* tile, Row* out) noexcept nogil:
-    """The probability of each leaf."""
-    cdef Py_ssize_t i, leaf, n = tile.n
-    if form.kind == BINARY:
-        split_chance(form.link, n, tile.index[0], out)
-    elif form.kind == CRISIS:
-        crisis_chances(form.link, tile, out)
-    elif form.kind == TAPE:
-        tape_chances(form, tile, out)
-    else:
-        for leaf in range(form.n_leaves):
-            for i in range(n):
-                tile.leaves[i] = 1ULL << leaf
-            evaluate_leaves(form, tile)
-            for i in range(n):
-                out[leaf][i] = exp_of_negative(tile.value[i])
-
-
-cdef void draw(
-    int n, Row* chances, int n_leaves, const double* uniforms, Py_ssize_t* leaves
-) noexcept nogil:
-    """The number of the leaf at which each row's cumulative probability passes its uniform."""
-    cdef Row cumulative
-    cdef Py_ssize_t i, leaf
-    for i in range(n):
-        cumulative[i] = chances[0][i]
-        leaves[i] = uniforms[i] >= cumulative[i]
-    for leaf in range(1, n_leaves - 1):
-        for i in range(n):
-            cumulative[i] += chances[leaf][i]
-            leaves[i] += uniforms[i] >= cumulative[i]

@@ -6,27 +6,32 @@ cdef struct Choice:
     Row cdf
 
 
-cdef inline double normal_density(double x) noexcept nogil:
+cdef inline real least_chance() noexcept nogil:
+    """A smaller probability may have lost digits to underflow."""
+    return either(1e-290, 1e-20)
+
+
+cdef inline real normal_density(real x) noexcept nogil:
     return 0.3989422804014327 * exp_of_negative(-0.5 * x * x)
 
 
-cdef inline double hazard_excess(double x) noexcept nogil:
+cdef inline real hazard_excess(real x) noexcept nogil:
     """phi(x) / Phi(-x) - x for x >= 0. Far out, the curvature of log Phi needs this difference."""
-    x = at_most(x, 1e25)
+    x = at_most(x, either(1e25, 1e6))
     return excess_numerator(x) / excess_denominator(x)
 
 
-cdef inline double mills_ratio(double x) noexcept nogil:
+cdef inline real mills_ratio(real x) noexcept nogil:
     """Phi(-x) / phi(x) for x >= 0."""
-    x = at_most(x, 1e25)
-    cdef double below = excess_denominator(x)
+    x = at_most(x, either(1e25, 1e6))
+    cdef real below = excess_denominator(x)
     return below / (x * below + excess_numerator(x))
 
 
 cdef inline void normal_cdf_and_density(
-    int n, const double* x, double* out, double* density
+    int n, const real* x, real* out, real* density
 ) noexcept nogil:
-    cdef double tail
+    cdef real tail
     cdef Py_ssize_t i
     for i in range(n):
         density[i] = normal_density(x[i])
@@ -35,18 +40,18 @@ cdef inline void normal_cdf_and_density(
         out[i] = tail if x[i] < 0 else 1 - tail
 
 
-cdef void normal_cdf(int n, const double* x, double* out) noexcept nogil:
+cdef void normal_cdf(int n, const real* x, real* out) noexcept nogil:
     cdef Row density
     normal_cdf_and_density(n, x, out, density)
 
 
-cdef inline double log_from_tail(double x, double mills, double tail) noexcept nogil:
+cdef inline real log_from_tail(real x, real mills, real tail) noexcept nogil:
     """log Phi(x), given Phi(-|x|) and its ratio to phi(x)."""
-    cdef double logged = vector_log(0.3989422804014327 * mills if x < 0 else 1 - tail)
+    cdef real logged = vector_log(0.3989422804014327 * mills if x < 0 else 1 - tail)
     return logged + (-0.5 * x * x if x < 0 else lost_in_one_plus(-tail))
 
 
-cdef void normal_log_cdf(int n, const double* x, double* out) noexcept nogil:
+cdef void normal_log_cdf(int n, const real* x, real* out) noexcept nogil:
     cdef Row density, mills
     cdef Py_ssize_t i
     for i in range(n):
@@ -57,9 +62,9 @@ cdef void normal_log_cdf(int n, const double* x, double* out) noexcept nogil:
         out[i] = log_from_tail(x[i], mills[i], density[i] * mills[i])
 
 
-cdef void probit_choice(int n, const double* x, Choice* out) noexcept nogil:
+cdef void probit_choice(int n, const real* x, Choice* out) noexcept nogil:
     cdef Row density, excess, mills
-    cdef double hazard, tail, slope
+    cdef real hazard, tail, slope
     cdef Py_ssize_t i
     for i in range(n):
         density[i] = normal_density(x[i])
@@ -77,9 +82,9 @@ cdef void probit_choice(int n, const double* x, Choice* out) noexcept nogil:
         out.log_cdf[i] = log_from_tail(x[i], mills[i], density[i] * mills[i])
 
 
-cdef void logit_choice(int n, const double* x, Choice* out) noexcept nogil:
+cdef void logit_choice(int n, const real* x, Choice* out) noexcept nogil:
     cdef Row odds
-    cdef double likelier, rarer
+    cdef real likelier, rarer
     cdef Py_ssize_t i
     for i in range(n):
         odds[i] = exp_of_negative(-fabs(x[i]))
@@ -92,14 +97,14 @@ cdef void logit_choice(int n, const double* x, Choice* out) noexcept nogil:
         out.log_cdf[i] = at_most(x[i], 0) - vector_log1p(odds[i])
 
 
-cdef inline void choose(Link link, int n, const double* x, Choice* out) noexcept nogil:
+cdef inline void choose(Link link, int n, const real* x, Choice* out) noexcept nogil:
     if link == PROBIT:
         probit_choice(n, x, out)
     else:
         logit_choice(n, x, out)
 
 
-cdef void split_chance(Link link, int n, const double* x, Row* out) noexcept nogil:
+cdef void split_chance(Link link, int n, const real* x, Row* out) noexcept nogil:
     """F(-x) and F(x), each to its full relative accuracy."""
     cdef Row rarer
     cdef Py_ssize_t i
@@ -117,11 +122,11 @@ cdef void split_chance(Link link, int n, const double* x, Row* out) noexcept nog
         out[1][i] = rarer[i] if x[i] < 0 else 1 - rarer[i]
 
 
-cdef inline double density_of(const Choice* choice, Py_ssize_t i) noexcept nogil:
+cdef inline real density_of(const Choice* choice, Py_ssize_t i) noexcept nogil:
     """F'"""
     return choice.cdf[i] * choice.slope[i]
 
 
-cdef inline double density_slope_of(const Choice* choice, Py_ssize_t i) noexcept nogil:
+cdef inline real density_slope_of(const Choice* choice, Py_ssize_t i) noexcept nogil:
     """F''"""
     return choice.cdf[i] * choice.curvature[i] + density_of(choice, i) * choice.slope[i]

@@ -16,8 +16,12 @@ cdef void odds_of(int n, const double* rho, double* out) noexcept nogil:
 
 cdef void special_bvn_cdf(int n, const double** inputs, double** outputs) noexcept nogil:
     cdef Row odds, cdf
+    cdef Py_ssize_t i
     odds_of(n, inputs[2], odds)
-    bivariate_cdf(n, inputs[0], inputs[1], odds, cdf)
+    bivariate_series(n, inputs[0], inputs[1], odds, cdf)
+    for i in range(n if any_negative(n, cdf) else 0):  # scalar: few rows need it
+        if cdf[i] < 0:
+            cdf[i] = exp(log_bivariate_tail(inputs[0][i], inputs[1][i], odds[i]))
     memcpy(outputs[0], cdf, n * sizeof(double))  # The output may be one of the inputs.
 
 

@@ -7,22 +7,22 @@ cdef extern from *:
 
 cdef inline void add_columns(
     int n, Row* columns, int count, const double* coefficients, double constant, bint first,
-    double* total,
+    real* total,
 ) noexcept nogil:
-    cdef double[4] factors
-    cdef double value
+    cdef real[4] factors
+    cdef real value, start = constant
     cdef Py_ssize_t i, j
     for j in range(count):
         factors[j] = coefficients[j]
     for i in range(n):
-        value = constant if first else total[i]
+        value = start if first else total[i]
         for j in range(count):
             value += factors[j] * columns[j][i]
         total[i] = value
 
 
 cdef void combine(
-    int n, Row* columns, int width, const double* coefficients, double constant, double* out
+    int n, Row* columns, int width, const double* coefficients, double constant, real* out
 ) noexcept nogil:
     """out = constant + columns @ coefficients."""
     cdef int j = width & 3
@@ -39,35 +39,46 @@ cdef void combine(
         j += 4
 
 
-cdef inline void multiply(int n, const double* a, const double* b, double* out) noexcept nogil:
+cdef inline void multiply(int n, const real* a, const real* b, real* out) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
         out[i] = a[i] * b[i]
 
 
-cdef void load_tile(
+cdef inline void narrow(int n, const double* source, real* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = source[i]
+
+
+cdef Row* load_tile(
     const Data* data, const Sweep* job, const double* coefficients, Py_ssize_t number, Tile* tile,
     Row* wide_space,
 ) noexcept nogil:
+    """Returns the tile's columns. In single precision they are a copy, in `wide_space`."""
+    cdef FullRow* stored = data.columns + number * data.n_params
+    cdef Row* columns = wide_space if IS_SINGLE else <Row*> stored
     cdef Py_ssize_t i, j, row = number * TILE
     cdef int k, start, n = rows_in_tile(data.n_rows, number)
     tile.n = padded(n)
     for j in range(LANES):
         tile.leaves[tile.n - LANES + j] = 1
     memcpy(tile.leaves, job.leaves + row, n * sizeof(uint64_t))
+    for j in range(data.n_params if IS_SINGLE else 0):
+        narrow(tile.n, stored[j], columns[j])
     if data.wide:
         data.wide.fill_indices(data, coefficients, number, tile, wide_space)
     for k in range(0 if data.wide else data.form.n_indices):
         start = data.starts[k]
         combine(
-            tile.n, data.columns + number * data.n_params + start, data.starts[k + 1] - start,
-            coefficients + start, data.constants[k], tile.index[k],
+            tile.n, columns + start, data.starts[k + 1] - start, coefficients + start,
+            data.constants[k], tile.index[k],
         )
     for k in range(data.form.n_indices if job.offsets else 0):
         for i in range(n):
             tile.index[k][i] += job.offsets[k * data.n_rows + row + i]
     for k in range(data.form.n_responses):
-        memcpy(tile.responses[k], data.responses + k * data.response_stride + row, n * 8)
+        narrow(n, data.responses + k * data.response_stride + row, tile.responses[k])
         fill(tile.n - n, tile.responses[k] + n, tile.responses[k][0])
     # The processor's own prefetching stops while a family computes, so ask for the next tile now.
     number += job.stride
@@ -76,19 +87,22 @@ cdef void load_tile(
             PREFETCH(job.leaves + number * TILE + j * LANES)
         for j in range(min(data.n_params, 8) * (TILE // LANES)):
             PREFETCH(<double*> (data.columns + number * data.n_params) + j * LANES)
+    return columns
 
 
 cdef void store_rows(
     const Data* data, const Sweep* job, Py_ssize_t number, const Tile* tile
 ) noexcept nogil:
-    cdef Row* columns = data.columns + number * data.n_params
+    cdef FullRow* columns = data.columns + number * data.n_params
     cdef Py_ssize_t row = number * TILE
-    cdef int i, j, k, n = rows_in_tile(data.n_rows, number)
+    cdef Py_ssize_t i, j, k, n = rows_in_tile(data.n_rows, number)
     if job.row_values:
-        memcpy(job.row_values + row, tile.value, n * sizeof(double))
+        for i in range(n):
+            job.row_values[row + i] = tile.value[i]
     for k in range(data.form.n_indices if job.row_scores else 0):
         for j in range(data.starts[k], data.starts[k + 1]):
-            multiply(n, tile.first[k], columns[j], job.row_scores + j * data.n_rows + row)
+            for i in range(n):
+                job.row_scores[j * data.n_rows + row + i] = tile.first[k][i] * columns[j][i]
     for k in range(data.form.n_indices if job.row_information else 0):
         for i in range(n):
             job.row_information[k * data.n_rows + row + i] = (
@@ -101,7 +115,7 @@ cdef void weigh(const Data* data, const Sweep* job, Py_ssize_t number, Tile* til
     cdef Row* terms = <Row*> tile.value
     cdef Py_ssize_t i, j, n = rows_in_tile(data.n_rows, number)
     if job.weights:
-        memcpy(weights, job.weights + number * TILE, n * sizeof(double))
+        narrow(n, job.weights + number * TILE, weights)
         fill(tile.n - n, weights + n, 0)
         for j in range(count_terms(data.form.n_indices, tile.order)):
             for i in range(tile.n):
@@ -114,22 +128,24 @@ cdef void weigh(const Data* data, const Sweep* job, Py_ssize_t number, Tile* til
 
 cdef void sweep(const Data* data, const Sweep* job, Row* space) noexcept nogil:
     cdef Tile tile = open_tile(data.form, job.order, space)
-    cdef Row* wide_space = space + rows_for_tile(data.form, job.order)
-    cdef double* totals = <double*> (wide_space + rows_for_wide(data, job.order))
+    cdef Row* wide_space = <Row*> (<FullRow*> space + rows_for_tile(data.form, job.order))
+    cdef double* totals = <double*> (<FullRow*> wide_space + rows_for_wide(data, job.order))
     cdef Py_ssize_t j, k, n_sums = count_terms(data.n_params, job.order) if job.sums else 0
     cdef Py_ssize_t number = job.first, chunk_start, chunk_end
     cdef double* centred = totals + n_sums
     cdef const double* coefficients = <const double*> centred if data.centre else job.theta
     cdef Row ones
+    cdef Row* columns
     for j in range(data.n_params if data.centre else 0):
         centred[j] = job.theta[j] + data.centre[j]
     fill(TILE, ones, 1)
-    fill(n_sums, job.sums, 0)
+    for j in range(n_sums):
+        job.sums[j] = 0
     while number < job.stop:
-        fill(n_sums, totals, 0)
+        memset(totals, 0, n_sums * sizeof(double))
         chunk_start, chunk_end = number, min(job.stop, number + CHUNK * job.stride)
         while number < chunk_end:
-            load_tile(data, job, coefficients, number, &tile, wide_space)
+            columns = load_tile(data, job, coefficients, number, &tile, wide_space)
             evaluate(data.form, &tile)
             store_rows(data, job, number, &tile)
             for j in range(data.form.n_indices if job.outer else 0):
@@ -140,7 +156,7 @@ cdef void sweep(const Data* data, const Sweep* job, Row* space) noexcept nogil:
             if job.sums and data.wide:
                 data.wide.add_tile(data, number, &tile, number == chunk_start, wide_space, totals)
             elif job.sums:
-                table.add_tile(data, data.columns + number * data.n_params, &tile, ones, totals)
+                table.add_tile(data, columns, &tile, ones, totals)
             number += job.stride
         if job.sums and data.wide and job.order == 2:
             data.wide.finish(data, wide_space, totals + 1 + data.n_params)

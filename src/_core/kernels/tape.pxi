@@ -9,37 +9,37 @@ cdef struct Player:
     int n
     Played* played  # One for each step.
     Row* free  # The next unused row.
-    const double* ones
-    const double* minus_ones
+    const real* ones
+    const real* minus_ones
 
 
-cdef inline double* take_row(Player* player) noexcept nogil:
+cdef inline real* take_row(Player* player) noexcept nogil:
     player.free += 1
     return (player.free - 1)[0]
 
 
-cdef inline const double* product(
-    Player* player, const double* left, const double* right
+cdef inline const real* product(
+    Player* player, const real* left, const real* right
 ) noexcept nogil:
     cdef Py_ssize_t i
     if left == player.ones or right == player.ones:
         return right if left == player.ones else left
-    cdef double* out = take_row(player)
+    cdef real* out = take_row(player)
     for i in range(player.n):
         out[i] = times(left[i], right[i])
     return out
 
 
 cdef inline void add_product(
-    Player* player, Total* total, const double* left, const double* right
+    Player* player, Total* total, const real* left, const real* right
 ) noexcept nogil:
-    cdef const double* before = total.values
-    cdef double* out = total.own
+    cdef const real* before = total.values
+    cdef real* out = total.own
     cdef Py_ssize_t i
     if before == NULL:
         total.values = product(player, left, right)
         if total.values != left and total.values != right:
-            total.own = <double*> total.values
+            total.own = <real*> total.values
         return
     if out == NULL:
         total.values = total.own = out = take_row(player)
@@ -54,7 +54,7 @@ cdef inline void add_product(
 
 
 cdef void play_function(
-    Player* player, const Step* step, const Tile* tile, int order, const double** x, Played* own
+    Player* player, const Step* step, const Tile* tile, int order, const real** x, Played* own
 ) noexcept nogil:
     cdef Row* out = player.free
     cdef Py_ssize_t j
@@ -71,16 +71,16 @@ cdef void play_function(
 
 
 cdef void play_selection(
-    Player* player, const Step* step, const Tile* tile, const double** x, Played* own, double* out
+    Player* player, const Step* step, const Tile* tile, const real** x, Played* own, real* out
 ) noexcept nogil:
-    cdef double* first = take_row(player)
-    cdef double* second
+    cdef real* first = take_row(player)
+    cdef real* second
     cdef const uint64_t* leaves = tile.leaves
-    cdef const double* a = x[0]
-    cdef const double* b = x[1]
-    cdef const double* c = x[2]
+    cdef const real* a = x[0]
+    cdef const real* b = x[1]
+    cdef const real* c = x[2]
     cdef uint64_t plus = step.plus, minus = step.minus
-    cdef double taken, other
+    cdef real taken, other
     cdef Py_ssize_t i, n = player.n
     if step.operation == PICK:
         own.first[0], own.first[1] = first, player.ones
@@ -101,7 +101,7 @@ cdef void play_selection(
 
 
 cdef void play_arithmetic(
-    Player* player, const Step* step, const double* a, const double* b, Played* own, double* out
+    Player* player, const Step* step, const real* a, const real* b, Played* own, real* out
 ) noexcept nogil:
     cdef Py_ssize_t i, n = player.n
     if step.operation == NEGATE:
@@ -141,10 +141,10 @@ cdef Player play(const Tape* tape, const Tile* tile, int order) noexcept nogil:
     """Every step's value, and its derivatives in its own inputs."""
     cdef Row* signs = tile.spare + rows_for_played(tape)
     cdef Player player = Player(tile.n, <Played*> tile.spare, signs + 2, &signs[0][0], &signs[1][0])
-    cdef const double* x[3]
+    cdef const real* x[3]
     cdef const Step* step
     cdef Played* own
-    cdef double* out
+    cdef real* out
     cdef Py_ssize_t j, s
     fill(tile.n, signs[0], 1)
     fill(tile.n, signs[1], -1)
@@ -171,11 +171,11 @@ cdef Player play(const Tape* tape, const Tile* tile, int order) noexcept nogil:
 
 
 cdef inline void store_derivative(
-    const Tile* tile, const double* derivative, double* out
+    const Tile* tile, const real* derivative, real* out
 ) noexcept nogil:
     """An impossible row gets zeros, so that it cannot spoil a set of leaves that it is one of."""
-    cdef const double* value = tile.value
-    cdef double found
+    cdef const real* value = tile.value
+    cdef real found
     cdef Py_ssize_t i
     for i in range(tile.n):
         found = derivative[i]
@@ -185,7 +185,7 @@ cdef inline void store_derivative(
 cdef void fill_gradient(const Tape* tape, Tile* tile, Player* player) noexcept nogil:
     cdef const Step* step
     cdef Played* own
-    cdef const double* adjoint
+    cdef const real* adjoint
     cdef Py_ssize_t j, s
     player.played[tape.n_steps - 1].adjoint.values = player.ones
     for s in range(tape.n_steps - 1, -1, -1):
@@ -207,7 +207,7 @@ cdef void fill_gradient(const Tape* tape, Tile* tile, Player* player) noexcept n
 cdef void fill_tangents(const Tape* tape, Player* player, int index) noexcept nogil:
     cdef const Step* step
     cdef Played* own
-    cdef const double* tangent
+    cdef const real* tangent
     cdef Py_ssize_t j, s
     for s in range(tape.n_steps):
         step, own = &tape.steps[s], &player.played[s]
@@ -226,9 +226,9 @@ cdef void fill_hessian_row(const Tape* tape, Tile* tile, Player* player, int ind
     cdef const Step* step
     cdef Played* own
     cdef Total* total
-    cdef const double* passed
-    cdef const double* tangent
-    cdef const double* second
+    cdef const real* passed
+    cdef const real* tangent
+    cdef const real* second
     cdef Py_ssize_t j, k, s
     for s in range(tape.n_steps - 1, -1, -1):
         step, own = &tape.steps[s], &player.played[s]
@@ -254,7 +254,7 @@ cdef void tape_family(const Form* form, Tile* tile) noexcept nogil:
     cdef const Tape* tape = &form.likelihood
     cdef Player player = play(tape, tile, tile.order)
     cdef int index
-    memcpy(tile.value, player.played[tape.n_steps - 1].value, tile.n * sizeof(double))
+    memcpy(tile.value, player.played[tape.n_steps - 1].value, tile.n * sizeof(real))
     if tile.order == 0:
         return
     memset(tile.first, 0, (count_terms(form.n_indices, tile.order) - 1) * sizeof(Row))
@@ -264,11 +264,3 @@ cdef void tape_family(const Form* form, Tile* tile) noexcept nogil:
         player.free = unused
         fill_tangents(tape, &player, index)
         fill_hessian_row(tape, tile, &player, index)
-
-
-cdef void tape_chances(const Form* form, const Tile* tile, Row* out) noexcept nogil:
-    cdef Player player = play(&form.chances, tile, 0)
-    cdef Played* results = player.played + form.chances.n_steps - form.n_leaves
-    cdef int leaf
-    for leaf in range(form.n_leaves):
-        memcpy(out[leaf], results[leaf].value, tile.n * sizeof(double))
