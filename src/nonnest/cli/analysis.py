@@ -9,8 +9,8 @@ import pandas as pd
 from nonnest.cli.fitting import READING, Shared, about, bind_to_common_rows, read_data
 from nonnest.cli.flags import as_flag, as_labels_flag, as_model_flag
 from nonnest.data.columns import listing
-from nonnest.data.files.cells import Reading, tidy
-from nonnest.data.files.readers import encoding_note
+from nonnest.data.files.cells import ReadOptions, tidy
+from nonnest.data.files.read import encoding_note
 from nonnest.data.left_sides import Numbers
 from nonnest.data.syntax import left_factors
 from nonnest.errors import InputError, check_count, check_share, option_spelling
@@ -61,7 +61,7 @@ def analyse(args: argparse.Namespace, outlines: Mapping[str, Outline]) -> Analys
     has_labels = any(outline.order for outline in outlines.values())
     option_spelling.set(as_labels_flag if has_labels and not args.order else as_model_flag)
     shared = Shared(args.weights, args.weight_type, args.cluster)
-    reading = Reading(**{name: getattr(args, name) for name in READING})
+    reading = ReadOptions(**{name: getattr(args, name) for name in READING})
     data = read_data(args.file, list(outlines.values()), shared, reading)
     encoding = data.attrs.pop("encoding", None)
     for order in args.order:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from nonnest.data.columns import kind_of, listing
-from nonnest.data.files.cells import Reading, fold
-from nonnest.data.files.readers import read_table
+from nonnest.data.files.cells import ReadOptions, fold
+from nonnest.data.files.read import read_table
 from nonnest.data.frames import check_text
 from nonnest.data.safe_formula import check_formula, factors_of
 from nonnest.data.syntax import names_in
@@ -32,7 +32,7 @@ class Shared(NamedTuple):
         return [name for name in (self.weights, self.cluster) if name is not None]
 
 
-def columns_of(outline: Outline, known: Sequence[str] | None = None) -> list[str]:
+def checked_columns(outline: Outline, known: Sequence[str] | None = None) -> list[str]:
     """Refuse formulas that could run code, and list the columns that a model uses."""
     used = [name for text in _formulas(outline) for name in check_formula(text, known)]
     return used + outline.variables
@@ -43,10 +43,10 @@ def _formulas(outline: Outline) -> list[str]:
 
 
 def read_data(
-    file: str, outlines: Sequence[Outline], shared: Shared, reading: Reading
+    file: str, outlines: Sequence[Outline], shared: Shared, reading: ReadOptions
 ) -> pd.DataFrame:
     """The columns that the models use. Clusters and columns inside C() are read as written."""
-    columns = [name for outline in outlines for name in columns_of(outline)]
+    columns = [name for outline in outlines for name in checked_columns(outline)]
     formulas = [text for outline in outlines for text in _formulas(outline)]
     in_formulas = {name for text in formulas for name in check_formula(text)}
     quantities = _outside_c(formulas) + [

@@ -7,10 +7,17 @@ from functools import partial
 from pathlib import Path
 
 from nonnest.cli.destinations import check_paths
-from nonnest.cli.fitting import READING, Shared, about, bind_to_common_rows, columns_of, read_data
+from nonnest.cli.fitting import (
+    READING,
+    Shared,
+    about,
+    bind_to_common_rows,
+    checked_columns,
+    read_data,
+)
 from nonnest.cli.options import make_outline, options_of
-from nonnest.data.files.cells import Reading
-from nonnest.data.files.readers import encoding_note
+from nonnest.data.files.cells import ReadOptions
+from nonnest.data.files.read import encoding_note
 from nonnest.errors import InputError, check_choice, suggestion
 from nonnest.inference.fit import Fit
 from nonnest.kinds import KINDS
@@ -73,7 +80,7 @@ def read_study(path: str, outputs: Sequence[str | None] = ()) -> Callable[..., S
         if isinstance(pairs := study.get("correlation"), dict):
             study["correlation"] = _by_pair(pairs)
         for outline in outlines.values():
-            columns_of(outline, None if outline.response else study.get("regressors"))
+            checked_columns(outline, None if outline.response else study.get("regressors"))
 
         models: dict[str, Outline | Fit] = dict(outlines)
         shared = Shared(*(study.pop(key, None) for key in Shared._fields))
@@ -87,7 +94,7 @@ def read_study(path: str, outputs: Sequence[str | None] = ()) -> Callable[..., S
         if "data" in study:
             file = str(Path(path).parent / study.pop("data"))
             check_paths(outputs, None, [file])
-            data = read_data(file, list(outlines.values()), shared, Reading(**reading))
+            data = read_data(file, list(outlines.values()), shared, ReadOptions(**reading))
             if "encoding" in data.attrs:
                 warnings.warn(encoding_note(data.attrs.pop("encoding")), stacklevel=1)
             bound, rows, _ = bind_to_common_rows(outlines, data, shared)

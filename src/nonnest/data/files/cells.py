@@ -5,7 +5,7 @@ import unicodedata
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ MEASUREMENT = re.compile(r"-\d*[.,]\d+|\d*[.,]\d{6,}")
 _PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 _TRUTH = {"true": True, "false": False}
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
+_PADDED = re.compile(r"0\d")
 _PLAIN = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?\t)++")
 _NUMBER = {
     mark: re.compile(
@@ -38,7 +39,7 @@ _AS_PYTHON = {mark: str.maketrans(mark, ".", f"{group} '\u2019") for mark, group
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """The options of `read`. `quantities` are columns known to be no identifiers."""
 
     columns: Sequence[str] = ()
@@ -73,6 +74,13 @@ class Hint(NamedTuple):
 
     mark: str = ""
     is_shown: bool = False
+
+    def settles(self, marked: Sequence[str], texts: Sequence[str]) -> bool:
+        """Whether it tells what those of a column's `texts` mean that are like 1.839."""
+        if not self.mark or not all(self.mark in text for text in marked):
+            return self.is_shown
+        # Among numbers such as 592, always three digits after a mark suggest that it groups them.
+        return len({*marked}) == 1 or {*texts} <= {*marked, "0"}
 
 
 def tidy(cell: object) -> str:
@@ -120,76 +128,74 @@ def exact(column: pd.Series) -> pd.Series:
     return column if is_long else column.astype(np.float64)
 
 
-def from_numbers(numbers: Sequence[float | None]) -> pd.Series:
-    """Python's numbers as a column. Whole ones stay exact, however long they are."""
-    present = [value for value in numbers if value is not None]
-    if {*map(type, present)} != {int}:
-        return pd.Series(numbers, dtype=np.float64)
-    return pd.Series(numbers, dtype="Int64" if max(map(abs, present)) < 2**63 else object)
-
-
-def interpret(name: str, column: pd.Series, reading: Reading, hint: Hint) -> pd.Series:
+def interpret(name: str, column: pd.Series, options: ReadOptions, hint: Hint) -> pd.Series:
     """A column as numbers, truth values or dates if all its cells are, or else as tidy text."""
     if column.dtype.kind == "O":
-        positions, distinct = pd.factorize(column.to_numpy(object))
-        meanings = None if reading.decimal == "," else _plain_numbers(distinct)
+        positions, cells = pd.factorize(column.to_numpy(object))
+        meanings = _plain_numbers(cells, options)
         if meanings is None:
-            texts, gaps = [tidy(cell) for cell in distinct], reading.gaps
-            cells = {text: c for text, c in zip(texts, distinct, strict=True) if text not in gaps}
-            meanings = _meanings(name, cells, reading, hint)
-            meanings = meanings.set_axis(pd.Index(cells, object)).reindex(pd.Index(texts, object))
-        values = meanings.array.take(positions, allow_fill=True)
-        column = exact(pd.Series(values, column.index, values.dtype))
-    return reading.without_codes(column).rename(name)
+            meanings = _meanings(name, cells, options, hint)
+        if meanings.dtype.kind in "iu":  # A gap must not make floats of them.
+            meanings = meanings.convert_dtypes()
+        column = exact(meanings.reindex(positions).set_axis(column.index))
+    return options.without_codes(column).rename(name)
 
 
-def _plain_numbers(distinct: np.ndarray) -> pd.Series | None:
-    """A shortcut for numbers written as Python writes them, which are too many to take singly."""
-    text = "\t".join(distinct) + "\t" if infer_dtype(distinct) == "string" else ""
-    if not _PLAIN.fullmatch(text) or text.count("\t") != len(distinct):
+def as_text(cells: Iterable[object], gaps: Collection[str]) -> pd.Series:
+    """The tidy text of each cell that is no gap, indexed by its position."""
+    texts = pd.Series([*map(tidy, cells)], dtype=object)
+    return texts[~texts.isin(gaps)]
+
+
+def _plain_numbers(cells: np.ndarray, options: ReadOptions) -> pd.Series | None:
+    """A shortcut for numbers in their plainest spelling, which are too many to take singly."""
+    text = "\t".join(cells) + "\t" if infer_dtype(cells) == "string" else ""
+    if not _PLAIN.fullmatch(text) or text.count("\t") != len(cells):
         return None
-    if "." in text and not decimal_mark(distinct):
+    if "." in text and (options.decimal or decimal_mark(cells)) != ".":
         return None
-    values = pd.Series(
-        distinct.astype(float) if "." in text else pd.array(distinct.astype(np.int64))
-    )
+    values = pd.Series(cells.astype(float if "." in text else np.int64))
     return values if values.is_unique else None
 
 
-def _meanings(name: str, cells: dict[str, object], reading: Reading, hint: Hint) -> pd.Series:
-    as_written = pd.Series(list(cells), dtype=object)
-    if cells and all(text.lower() in _TRUTH for text in cells):
-        return pd.Series([_TRUTH[text.lower()] for text in cells])
-    if cells and all(map(_DATE.fullmatch, cells)):
-        dates = pd.to_datetime(as_written, format="ISO8601", errors="coerce")
-        return as_written if dates.hasnans else dates
-    is_quantity = reading.is_quantity(name) or any(map(MEASUREMENT.fullmatch, islice(cells, 400)))
-    if not is_quantity and not all(map(is_number, cells)):
-        return as_written
+def _meanings(name: str, cells: np.ndarray, options: ReadOptions, hint: Hint) -> pd.Series:
+    """What each of a column's distinct cells means, indexed by its position."""
+    written = as_text(cells, options.gaps)
+    texts = written.tolist()
+    if texts and all(text.lower() in _TRUTH for text in texts):
+        return written.str.lower().map(_TRUTH)
+    if texts and all(map(_DATE.fullmatch, texts)):
+        dates = pd.to_datetime(written, format="ISO8601", errors="coerce")
+        return written if dates.hasnans else dates
+    is_quantity = options.is_quantity(name) or any(map(MEASUREMENT.fullmatch, texts[:400]))
+    if not is_quantity and any(_PADDED.match(text) or not is_number(text) for text in texts):
+        return written
     # A workbook's own numbers have a point, whatever mark was typed in its text cells.
-    typed = dict.fromkeys(text for text, cell in cells.items() if isinstance(cell, str))
-    mark = reading.decimal or decimal_mark(typed)
-    numbers = [number(text, (mark or hint.mark or ".") if text in typed else ".") for text in cells]
+    is_typed = [isinstance(cell, str) for cell in cells[written.index]]
+    typed = list(compress(texts, is_typed))
+    mark = options.decimal or decimal_mark(typed)
+    marks = [(mark or hint.mark or ".") if flag else "." for flag in is_typed]
+    numbers = list(map(number, texts, marks))
     if None in numbers:
         if not is_quantity or 2 * numbers.count(None) > len(numbers):
-            return as_written
+            return written
         # The numbers are spelt plainly, so that a formula names the other cells as it refuses.
-        return as_written.where([value is None for value in numbers], list(map(str, numbers)))
+        return written.where([value is None for value in numbers], list(map(str, numbers)))
     marked = [] if mark else [text for text in typed if "." in text or "," in text]
-    # Among numbers such as 592, always three digits after a mark suggest that it groups them.
-    looks_grouped = len(marked) > 1 and len(cells.keys() - {*marked, "0"}) > 0
-    is_decimal = bool(hint.mark) and all(hint.mark in text for text in marked)
-    if marked and (looks_grouped if is_decimal else not hint.is_shown):
-        doubt = (
-            f"In column {name!r}, the mark in {marked[0]!r} may be for decimals or for thousands: "
-            f"give {option('decimal', '.')} or {option('decimal', ',')}"
-        )
-        if reading.is_quantity(name) or (reading.columns and not reading.quantities):
-            raise InputError(doubt)
-        if not reading.columns:  # It must not block the file, since it may never be used.
-            warnings.warn(f"{doubt} (until then it is text).", stacklevel=2)
-        return as_written
-    values = from_numbers(numbers)
-    is_padded = any(text[0] == "0" and text[1:2].isdigit() for text in cells if text)
-    loses_nothing = values.is_unique and values.dtype != object and not is_padded
-    return values if is_quantity or loses_nothing else as_written
+    if marked and not hint.settles(marked, texts):
+        _report_doubt(name, marked[0], options)
+        return written
+    values = pd.Series(numbers, written.index, None if numbers else float)
+    loses_nothing = values.dtype != object and values.nunique() == len({*texts})
+    return values if is_quantity or loses_nothing else written
+
+
+def _report_doubt(name: str, text: str, options: ReadOptions) -> None:
+    doubt = (
+        f"In column {name!r}, the mark in {text!r} may be for decimals or for thousands: "
+        f"give {option('decimal', '.')} or {option('decimal', ',')}"
+    )
+    if options.is_quantity(name) or (options.columns and not options.quantities):
+        raise InputError(doubt)
+    if not options.columns:  # It must not block the file, since it may never be used.
+        warnings.warn(f"{doubt} (until then it is text).", stacklevel=2)

@@ -1,6 +1,7 @@
 """Formats that declare what their columns hold: Stata, SPSS, SAS and Parquet."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
@@ -11,7 +12,7 @@ from nonnest._optional import require
 from nonnest._typing import Floats
 from nonnest.data.arrays import as_decimals
 from nonnest.data.files import cells, header
-from nonnest.data.files.cells import Hint, Reading, tidy
+from nonnest.data.files.cells import Hint, ReadOptions, tidy
 
 READSTAT = {
     ".dta": "dta",
@@ -24,63 +25,59 @@ READSTAT = {
 Labels = Mapping[float | str, str]
 
 
-def read_with_readstat(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFrame:
+def read_with_readstat(suffix: str, stream: BinaryIO, options: ReadOptions) -> pd.DataFrame:
     import pyreadstat
 
     read = getattr(pyreadstat, f"read_{READSTAT[suffix]}")
-    options = {"encoding": reading.encoding} if reading.encoding else {}
-    about = read(stream, metadataonly=True, **options)[1]
-    names = header.Header(0, about.column_names, reading.columns).columns()
+    if options.encoding:
+        read = partial(read, encoding=options.encoding)
+    about = read(stream, metadataonly=True)[1]
+    names = header.Header(0, about.column_names, options.columns).columns()
     stored = {about.column_names[at]: name for at, name in names.items()}
     # ReadStat knows only the commonest of Stata's ways to show a day.
     days = [shown for shown in about.original_variable_types.values() if str(shown)[:3] == "%td"]
     stream.seek(0)
     frame, about = read(
-        stream, usecols=[*stored], dates_as_pandas_datetime=True, extra_date_formats=days, **options
+        stream, usecols=[*stored], dates_as_pandas_datetime=True, extra_date_formats=days
     )
     labels = about.variable_value_labels
     return header.join(
-        as_declared(name, frame[key], reading, labels.get(key)) for key, name in stored.items()
+        as_declared(name, frame[key], options, labels.get(key)) for key, name in stored.items()
     )
 
 
-def read_parquet(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFrame:
+def read_parquet(suffix: str, stream: BinaryIO, options: ReadOptions) -> pd.DataFrame:
     file = require("pyarrow.parquet", "parquet", "Reading Parquet").ParquetFile(stream)
     stored = file.schema_arrow.names
-    names = header.Header(0, stored, reading.columns).columns()
+    names = header.Header(0, stored, options.columns).columns()
     table = file.read([stored[at] for at in names])
     frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True, date_as_object=False)
-    return header.join(as_declared(name, frame[stored[at]], reading) for at, name in names.items())
+    return header.join(as_declared(name, frame[stored[at]], options) for at, name in names.items())
 
 
 def as_declared(
-    name: str, column: pd.Series, reading: Reading, labels: Labels | None = None
+    name: str, column: pd.Series, options: ReadOptions, labels: Labels | None = None
 ) -> pd.Series:
     """A column with its declared type and labels, less the values that the user calls missing."""
     column = column.set_axis(pd.RangeIndex(1, len(column) + 1))
-    gaps, held = {"", *map(tidy, reading.missing)}, infer_dtype(column)
-    if held in ("string", "categorical") and name in reading.numbers:
-        return cells.interpret(name, column, reading, Hint())
+    gaps, held = {"", *map(tidy, options.missing)}, infer_dtype(column)
+    if held in ("string", "categorical") and name in options.numbers:
+        return cells.interpret(name, column, options, Hint())
     if held == "categorical":
         levels = column.cat.categories
         column = column.cat.remove_categories([level for level in levels if tidy(level) in gaps])
     elif held == "string":
-        positions, distinct = pd.factorize(column.to_numpy(object))
-        texts = [np.nan if text in gaps else text for text in map(tidy, distinct)]
-        column = pd.Series(np.array([*texts, np.nan], object)[positions], column.index, object)
-    elif column.dtype == object and held in ("integer", "floating", "decimal"):
         positions, distinct = pd.factorize(column)
-        numbers = cells.from_numbers([*(cells.number(str(n), ".") for n in distinct), None])
-        column = cells.exact(numbers.take(positions)).set_axis(column.index)
+        column = cells.as_text(distinct.tolist(), gaps).reindex(positions).set_axis(column.index)
+    elif column.dtype == object and held in ("integer", "floating", "decimal"):
+        column = cells.interpret(name, column, ReadOptions(numbers=[name]), Hint())
     elif column.dtype in (np.float32, np.float64):
         column = pd.Series(_as_shown(column.to_numpy(np.float64)), column.index)
-    column = reading.without_codes(column)
+    column = options.without_codes(column)
     if labels:
-        column = column.mask(
-            column.isin([code for code in labels if tidy(labels[code]) in gaps - {""}])
-        )
-    if labels and name not in reading.numbers:
-        column = _labelled(column, {code: tidy(text) for code, text in labels.items()})
+        labels = {code: tidy(text) for code, text in labels.items()}
+        column = column.mask(column.isin([code for code in labels if labels[code] in gaps - {""}]))
+        column = column if name in options.numbers else _labelled(column, labels)
     return column.rename(name)
 
 

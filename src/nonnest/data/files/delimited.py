@@ -13,7 +13,7 @@ import chardet
 import pandas as pd
 
 from nonnest.data.files import cells, header
-from nonnest.data.files.cells import Hint, Reading
+from nonnest.data.files.cells import Hint, ReadOptions
 from nonnest.data.files.header import Header
 from nonnest.errors import InputError, option
 
@@ -54,23 +54,25 @@ class _Body(io.TextIOBase):
         return [row for line in lines if any((row := line.split(self._separator))[1:])]
 
 
-def read_delimited(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFrame:
+def read_delimited(suffix: str, stream: BinaryIO, options: ReadOptions) -> pd.DataFrame:
     if not (raw := stream.read()):
         raise InputError("The file is empty.")
-    encoding = reading.encoding or chardet.detect(raw, max_bytes=len(raw))["encoding"]
-    separator, found, head = _layout(_open(raw, encoding), reading)
+    # From chardet 8, the default for `prefer_superset` would call plain ASCII Windows-1252.
+    encoding = (
+        options.encoding
+        or chardet.detect(raw, max_bytes=len(raw), prefer_superset=False)["encoding"]
+    )
+    separator, found, head = _layout(_open(raw, encoding), options)
     names = found.columns()
-    if not head:
-        raise InputError("There are no rows below the header.")
     samples = {at: [row[at].strip() for row in head if row[at:]] for at in names}
     marks = {at: cells.decimal_mark(samples[at]) for at in names}
-    in_use = {at for at in names if reading.is_quantity(names[at])}
+    in_use = {at for at in names if options.is_quantity(names[at])}
     # Only a column that is in use as a number may say what the marks in the others mean.
     shown = {mark for at in in_use if (mark := marks[at])}
     hint = Hint(shown.pop(), True) if len(shown) == 1 else Hint(_USUAL_MARKS.get(separator, ""))
     # pandas converts the columns that are beyond doubt. The others stay as written, for now.
     plain = [at for at in names if _is_plain(samples[at], at in in_use, separator)]
-    mark = reading.decimal or next(filter(None, map(marks.get, plain)), ".")
+    mark = options.decimal or next(filter(None, map(marks.get, plain)), ".")
     body = _Body(_below(found, _open(raw, encoding), separator), separator, len(found.names))
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         frame = pd.read_csv(
@@ -81,7 +83,7 @@ def read_delimited(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFr
             skip_blank_lines=False,
             skipinitialspace=True,
             keep_default_na=False,
-            na_values=list(cells.MISSING - {*reading.keep}),
+            na_values=list(cells.MISSING - {*options.keep}),
             decimal="." if mark == separator else mark,
             dtype={str(at): object for at in names if at not in plain or mark == separator},
         )
@@ -94,9 +96,9 @@ def read_delimited(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFr
         rows = islice(_rows(_below(found, _open(raw, encoding), separator), separator), len(frame))
         frame = frame.take(header.data_rows(_with_sound_quotes(rows, separator, found), found))
     frame.index += found.row + 2
-    table = header.join(cells.interpret(names[at], frame[at], reading, hint) for at in names)
+    table = header.join(cells.interpret(names[at], frame[at], options, hint) for at in names)
     header.check_totals(table, body.last_rows())
-    if not re.match("utf|ascii", str(encoding), re.IGNORECASE) and not reading.encoding:
+    if not re.match("utf|ascii", str(encoding), re.IGNORECASE) and not options.encoding:
         table.attrs["encoding"] = encoding
     return table
 
@@ -122,11 +124,11 @@ def _below(found: Header, text: TextIO, separator: str) -> TextIO:
     return text
 
 
-def _layout(text: TextIO, reading: Reading) -> tuple[str, Header, list[list[str]]]:
+def _layout(text: TextIO, options: ReadOptions) -> tuple[str, Header, list[list[str]]]:
     """The separator, the header, and the first rows below it."""
     lines = [line.removeprefix("\ufeff") for line in islice(text, 2 * header.HEAD_ROWS)]
     heads = {separator: list(_rows(lines, separator)) for separator in ",;\t| "}
-    headers = {key: header.find_header(rows, reading.columns) for key, rows in heads.items()}
+    headers = {key: header.find_header(rows, options.columns) for key, rows in heads.items()}
     # Any text has spaces, so they separate only if nothing else does.
     others = [key for key in ",;\t|" if header.width(heads[key]) > 1 and headers[key].is_likely]
     separator = max(others or headers, key=lambda key: headers[key].merit)

@@ -65,13 +65,12 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header:
     if not wanted:  # A title may have more words than the header, but not the table's width.
         n = width(rows)
         headers = (h for h in headers if len(h.names) >= n - 1 and not any(h.names[n:]))
-    best = Header(0, [], wanted)
-    merit = best.merit
+    passed = [Header(0, [], wanted)]
     for header in headers:
-        best, merit = max((best, merit), (header, header.merit), key=lambda pair: pair[1])
-        if wanted and merit[0] == len(wanted):
-            break
-    return best
+        if wanted and header.is_likely:
+            return header
+        passed.append(header)
+    return max(passed, key=lambda header: header.merit)
 
 
 def width(rows: Sequence[Row]) -> int:
@@ -113,9 +112,7 @@ def join(columns: Iterable[pd.Series]) -> pd.DataFrame:
     series = list(columns)
     if not series or series[0].empty:
         raise InputError("There are no rows below the header.")
-    frame = pd.DataFrame(dict(enumerate(series)), copy=False)
-    frame.columns = [column.name for column in series]  # A name may repeat.
-    return frame
+    return pd.concat(series, axis=1)
 
 
 def check_totals(table: pd.DataFrame, last_rows: Sequence[Row]) -> None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nonnest._optional import require
 from nonnest.data.files import cells, header
-from nonnest.data.files.cells import Reading
+from nonnest.data.files.cells import ReadOptions
 from nonnest.data.files.declared import as_declared
 from nonnest.errors import InputError
 
@@ -21,11 +21,11 @@ if TYPE_CHECKING:
     from rdata.parser import RData, RObject
 
 
-def read_r(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFrame:
+def read_r(suffix: str, stream: BinaryIO, options: ReadOptions) -> pd.DataFrame:
     parser = require("rdata", "r", "Reading R's files").parser
     try:
         with warnings.catch_warnings(action="ignore"):  # It warns, and then says the same again.
-            file = _File(parser.parse_data(stream.read(), extension=suffix), reading.encoding)
+            file = _File(parser.parse_data(stream.read(), extension=suffix), options.encoding)
     except (ValueError, NotImplementedError, RecursionError) as error:
         raise InputError(
             f"Cannot read the file ({error}). If it is R's and holds other objects, such as "
@@ -33,11 +33,11 @@ def read_r(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFrame:
         ) from error
     objects = dict(file.items(file.parsed.object)) or {"": file.parsed.object}
     headers = {
-        name: header.Header(0, file.attribute(value, "names"), reading.columns)
+        name: header.Header(0, file.attribute(value, "names"), options.columns)
         for name, value in objects.items()
         if "data.frame" in file.attribute(value, "class")
     }
-    chosen = header.choose_table(headers, reading.sheet)
+    chosen = header.choose_table(headers, options.sheet)
     columns = []
     for at, name in headers[chosen].columns().items():
         vector = objects[chosen].value[at]
@@ -47,8 +47,8 @@ def read_r(suffix: str, stream: BinaryIO, reading: Reading) -> pd.DataFrame:
             named = labels and zip(
                 file.values(labels), file.attribute(labels, "names"), strict=True
             )
-            columns.append(as_declared(name, file.column(vector), reading, dict(named or {})))
-        elif reading.columns:
+            columns.append(as_declared(name, file.column(vector), options, dict(named or {})))
+        elif options.columns:
             raise InputError(f"Column {name!r} holds lists or a matrix: give it one value a row.")
     return header.join(columns)
 
