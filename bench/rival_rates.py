@@ -1,0 +1,93 @@
+"""The coverage of intervals and the level of the verdict, for the models in docs/models.md.
+
+    python bench/rival_rates.py [--replications 2000] [--jobs N] [--only TEXT]
+
+Every figure comes from `nonnest.power`, with 1,000 rows of independent standard normal regressors.
+Coverage is that of the estimate plus or minus 1.96 standard errors, for each parameter in turn.
+
+For the level, f and g enter the truth's first equation alike, and each of two rivals sees one of
+them, so that neither is better. Where their effect is zero, the rivals overlap. The nested rival
+adds f to a truth without it.
+"""
+
+import argparse
+
+import nonnest
+from nonnest import Outline
+from nonnest.report.tables import render
+
+N = 1000
+LAWS = dict.fromkeys(["a", "b", "c", "f", "g"], "normal(0, 1)")
+EFFECT = 0.4
+# The kind and its options, the equations after the first, and the parameters after those of f, g.
+DESIGNS = {
+    "Ordered probit": ("ordered", {"n_outcomes": 4}, "", [-0.8, 0.1, 1]),
+    "Ordered logit": ("ordered", {"n_outcomes": 5, "link": "logit"}, "", [-1.5, -0.3, 0.6, 2]),
+    "Multinomial": ("multinomial", {}, " | a + b | c", [-0.3, 0.5, 0.8, 0.2, -0.6]),
+    "Bivariate probit": ("bivariateprobit", {}, " | a + b", [-0.2, 0.5, 0.8, 0.4]),
+    "Selection, rho fixed": ("selection", {"rho": 0.3}, " | b", [-0.2, 0.8]),
+    "Selection, partly observed": ("selection", {"outcome": 2}, " | b + c", [0.5, 1, -1, 0.3]),
+    "Heckman": ("heckman", {}, " | b + c", [1, 0.5, 0.8, 1.5, 0.5]),
+    "Tobit": ("tobit", {}, "", [1.2]),
+    "Tobit, two limits": ("tobit", {"upper": 2}, "", [1.2]),
+    "Ultimatum": ("ultimatum", {"max_offer": 10}, " | b", [3, 0.8, 0.3, 0]),
+    "Ultimatum, offers alone": (
+        "ultimatum",
+        {"max_offer": 10, "offers_only": True},
+        " | b",
+        [3, 0.8, 0.3, 0],
+    ),
+}
+
+
+def percent(share):
+    return f"{100 * share:.1f}"
+
+
+def false_verdicts(study):
+    row = study.rows()[0]
+    return percent(row["power_all"] + row["wrong_all"])
+
+
+def design_row(name, **settings):
+    kind, options, others, later = DESIGNS[name]
+
+    def outline(terms):
+        return Outline(kind, terms + others, **options)
+
+    def study(effect, rivals, **more):
+        params = [0.4] * (kind != "ordered") + [1, effect, effect, *later]
+        rivals = [outline(terms) for terms in rivals]
+        return nonnest.power(outline("a + f + g"), rivals, params=params, **settings, **more)
+
+    own = study(EFFECT, ["a"])
+    coverage = own.estimates().coverage
+    failed = own.records(0)["status"][:, 0].astype(bool).mean()
+    pairs = [(EFFECT, ["a + f", "a + g"]), (0, ["a + f", "a + g"]), (0, ["a", "a + f"])]
+    levels = [false_verdicts(study(*pair, fit_truth=False)) for pair in pairs]
+    return [name, percent(coverage.min()), percent(coverage.max()), percent(failed), *levels]
+
+
+def tobit_row(**settings):
+    truth, rival = Outline("tobit", "a + b"), Outline("heckman", "a + b | a + b")
+    study = nonnest.power(truth, rival, params=[0.4, 1, -0.5, 1.2], **settings)
+    return ["Tobit in Heckman", *[""] * 5, false_verdicts(study)]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--replications", type=int, default=2000)
+    parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--only", default="", help="run the designs whose name holds this text")
+    args = parser.parse_args()
+    settings = {"n": N, "regressors": LAWS, "tests": "verdict", "seed": 1}
+    settings |= {"replications": args.replications, "n_jobs": args.jobs}
+    rows = [design_row(name, **settings) for name in DESIGNS if args.only in name]
+    if args.only in "Tobit in Heckman":
+        rows.append(tobit_row(**settings))
+    headers = ["Design", "Lowest coverage", "Highest", "No maximum"]
+    print(render([*headers, "Symmetric", "Overlapping", "Nested"], rows, "markdown"))
+
+
+if __name__ == "__main__":
+    main()
