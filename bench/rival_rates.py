@@ -2,8 +2,8 @@
 
     python bench/rival_rates.py [--replications 2000] [--jobs N] [--only TEXT]
 
-Every figure comes from `nonnest.power`, with 1,000 rows of independent standard normal regressors.
-Coverage is that of the estimate plus or minus 1.96 standard errors, for each parameter in turn.
+Every sample comes from `nonnest.power`, with 1,000 rows of independent standard normal regressors.
+Coverage is that of each parameter's `conf_int`, among the fits that have a maximum.
 
 For the level, f and g enter the truth's first equation alike, and each of two rivals sees one of
 them, so that neither is better. Where their effect is zero, the rivals overlap. The nested rival
@@ -11,6 +11,8 @@ adds f to a truth without it.
 """
 
 import argparse
+
+import numpy as np
 
 import nonnest
 from nonnest import Outline
@@ -55,23 +57,51 @@ def design_row(name, **settings):
     def outline(terms):
         return Outline(kind, terms + others, **options)
 
-    def study(effect, rivals, **more):
-        params = [0.4] * (kind != "ordered") + [1, effect, effect, *later]
-        rivals = [outline(terms) for terms in rivals]
-        return nonnest.power(outline("a + f + g"), rivals, params=params, **settings, **more)
+    def params(effect):
+        return [0.4] * (kind != "ordered") + [1, effect, effect, *later]
 
-    own = study(EFFECT, ["a"])
-    coverage = own.estimates().coverage
-    failed = own.records(0)["status"][:, 0].astype(bool).mean()
+    def study(effect, rivals):
+        truth, rivals = outline("a + f + g"), [outline(terms) for terms in rivals]
+        return nonnest.power(truth, rivals, params=params(effect), fit_truth=False, **settings)
+
     pairs = [(EFFECT, ["a + f", "a + g"]), (0, ["a + f", "a + g"]), (0, ["a", "a + f"])]
-    levels = [false_verdicts(study(*pair, fit_truth=False)) for pair in pairs]
+    studies, covered = [study(*pair) for pair in pairs], []
+    for replication in range(settings["replications"]):
+        data = studies[0].data(replication)
+        left = " + ".join(column for column in data if column not in LAWS)
+        fit = outline(f"{left} ~ a + f + g").fit(data)
+        if fit.converged:
+            low, high = fit.conf_int().T
+            covered.append((low <= params(EFFECT)) & (params(EFFECT) <= high))
+    coverage, failed = np.mean(covered, axis=0), 1 - len(covered) / settings["replications"]
+    levels = map(false_verdicts, studies)
     return [name, percent(coverage.min()), percent(coverage.max()), percent(failed), *levels]
 
 
-def tobit_row(**settings):
-    truth, rival = Outline("tobit", "a + b"), Outline("heckman", "a + b | a + b")
-    study = nonnest.power(truth, rival, params=[0.4, 1, -0.5, 1.2], **settings)
-    return ["Tobit in Heckman", *[""] * 5, false_verdicts(study)]
+def special_case_row(name, **settings):
+    truth, rival, params = SPECIAL_CASES[name]
+    study = nonnest.power(truth, rival, params=params, **settings)
+    return [name, *[""] * 5, false_verdicts(study)]
+
+
+def margin_models():
+    """A probit of the first outcome meets a bivariate probit only as the data show them to."""
+    a, b, first, second = np.random.default_rng(0).normal(size=(4, 100))
+    data = {"a": a, "b": b, "first": first > 0, "second": second > 0}
+    both = nonnest.BivariateProbit.from_formula("first + second ~ a | b", data)
+    return both, nonnest.Probit.from_formula("first ~ a", data)
+
+
+# A truth, a rival of another kind that is true as well, and the truth's parameters.
+SPECIAL_CASES = {
+    "Tobit in Heckman": (
+        Outline("tobit", "a + b"),
+        Outline("heckman", "a + b | a + b"),
+        [0.4, 1, -0.5, 1.2],
+    ),
+    "Probit in ordered": (Outline("ordered", "a"), Outline("probit", "a"), [1, -0.5, 0.5]),
+    "Probit in bivariate": (*margin_models(), [0.4, 1, -0.2, 0.8, 0.5]),
+}
 
 
 def main():
@@ -83,8 +113,7 @@ def main():
     settings = {"n": N, "regressors": LAWS, "tests": "verdict", "seed": 1}
     settings |= {"replications": args.replications, "n_jobs": args.jobs}
     rows = [design_row(name, **settings) for name in DESIGNS if args.only in name]
-    if args.only in "Tobit in Heckman":
-        rows.append(tobit_row(**settings))
+    rows += [special_case_row(name, **settings) for name in SPECIAL_CASES if args.only in name]
     headers = ["Design", "Lowest coverage", "Highest", "No maximum"]
     print(render([*headers, "Symmetric", "Overlapping", "Nested"], rows, "markdown"))
 
