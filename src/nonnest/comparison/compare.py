@@ -102,6 +102,7 @@ class Comparison(Reportable):
             raise InputError(UNCOUNTED)
         first = next((fit for fit in fits if fit.weights is not None), next(iter(fits)))
         self.n_clusters = None if first.clusters is None else int(first.clusters.max()) + 1
+        self._counts_every_row = first.clusters is None and not first.sampling.has_sampling_weights
         self.cluster_name, self._sample = first.cluster_name, first.sample_text
 
     @property
@@ -189,11 +190,11 @@ class Comparison(Reportable):
         if is_one_pair:
             blocks += [
                 self.pairs[0]["verdict"],
-                *summary.model_blocks(self.models, self.n_clusters is None),
+                *summary.model_blocks(self.models, self._counts_every_row),
             ]
         elif self.against is not None:
             blocks += summary.against_blocks(self.against, self.pairs, self.alpha)
-            blocks += summary.model_blocks(self.models, self.n_clusters is None)
+            blocks += summary.model_blocks(self.models, self._counts_every_row)
         else:
             blocks += [summary.answer(self._ranking)]
             blocks += summary.ranking_blocks(self._ranking, self.models)

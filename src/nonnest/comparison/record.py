@@ -218,7 +218,9 @@ def keep_z_degrees(differences: Differences) -> Numbers:
     if differences.sampling.clusters is None:
         return {}
     parts = differences.spread.shares[:, 0] ** 2
-    return {"z_df": np.maximum(parts.sum(axis=-1) ** 2 / np.vecdot(parts, parts) - 1, 1)}
+    # Running sums, unlike pairwise ones, are unchanged by a batch's padding of empty clusters.
+    total, squares = np.cumsum([parts, parts**2], axis=-1)[..., -1]
+    return {"z_df": np.maximum(total**2 / squares - 1, 1)}
 
 
 def z_degrees(numbers: Numbers) -> Floats | None:

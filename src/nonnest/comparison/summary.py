@@ -80,7 +80,8 @@ def ranking_blocks(ranking: Ranking, models: Sequence[ModelRow]) -> Iterator[Blo
 def model_blocks(models: Sequence[ModelRow], is_independent: bool) -> Iterator[Block]:
     """The models' own figures, for a report without a ranking.
 
-    Akaike weights count every row as independent evidence, so with clusters they would mislead.
+    Akaike weights count every row as independent evidence, so with clusters or sampling weights
+    they would mislead.
     """
     cells = [
         {
