@@ -316,3 +316,16 @@ def test_the_stored_version_1_file_opens_whole():
     assert study.failures().failed.sum() == 1
     assert study.effort().evaluations.min() > 0
     assert "choose selection over each rival" in str(study)
+
+
+def test_the_stored_version_2_file_opens_whole():
+    """Nor is this one regenerated. It has clusters, and a nested, a collapsed and a plain pair."""
+    study = Study.load(STORED.with_name("study-v2.ckpt"))
+    assert (study.seed, study.complete, study.n_finished) == (5, True, 12)
+    frame = study.to_frame()
+    assert list(frame.test) == ["shi", "vuong", "clarke", "adjusted", "vuong", "clarke", "score"]
+    assert list((frame.power * frame.usable).round()) == [12, 12, 12, 6, 6, 5, 12]
+    changed = study.to_frame(alpha=0.3, correction="bic")
+    assert list((changed.power * changed.usable).round()) == [12, 12, 10, 12, 7, 5, 12]
+    assert study.statistics().statistic.sum() == pytest.approx(385.04775)
+    assert "clusters of 4 to 8 rows" in " ".join(str(study).split())
