@@ -285,7 +285,7 @@ def test_derivatives_in_constrained_parameters_and_what_lies_outside(family):
         return evaluate_at(likelihood, points, None, None, True, True, True)
 
     value, score, hessian, _ = at(params)
-    assert value == found.likelihood.evaluate(found.likelihood.to_theta(params), 0)[0]
+    assert value == found.likelihood.evaluate(found.likelihood.to_theta(params), 2)[0]
     up, down = at(params + steps), at(params - steps)
     assert_allclose(score, (up[0] - down[0]) / (2 * steps.diagonal()), rtol=1e-5)
     assert_allclose(hessian, (up[1] - down[1]) / (2 * steps.diagonal()[:, None]), 1e-4, 1e-9)
