@@ -17,9 +17,9 @@ from nonnest.comparison.sample import FitBatch, LogLikelihoods, Sampling
 from nonnest.errors import InputError
 from nonnest.families.outcomes import Outcomes
 from nonnest.families.structure import Structure
-from nonnest.inference.covariance import inverse
 from nonnest.inference.fit import Fit
 from nonnest.inference.jackknife import Leverage, slopes_from_scores
+from nonnest.inference.linear_algebra import inverse
 from nonnest.models.base import Model
 from nonnest.models.least_squares import LeastSquares
 from nonnest.models.likelihood_model import LikelihoodModel

@@ -13,6 +13,7 @@ from nonnest.comparison.candidates import Candidate, Origin
 from nonnest.comparison.curve_match import small_steps
 from nonnest.estimation.limits import Limit, limit_of
 from nonnest.inference.fit import Fit
+from nonnest.inference.linear_algebra import complement
 from nonnest.models.base import Model
 from nonnest.models.least_squares import LeastSquares
 from nonnest.models.likelihood_model import LikelihoodModel
@@ -72,8 +73,7 @@ def _limit(fit: Fit) -> Limit | None:
     held = np.pad(
         fit.squares.jacobian(fit.theta)[is_held], ((0, 0), (0, fit.n_params - len(is_held)))
     )
-    free = np.linalg.qr(held.T, mode="complete")[0][:, len(held) :]
-    return Limit(np.zeros(len(fit.llobs), bool), free) if is_held.any() else None
+    return Limit(np.zeros(len(fit.llobs), bool), complement(held)) if is_held.any() else None
 
 
 def _separated_rows(fit: Fit, identified: Floats) -> Booleans:
@@ -84,7 +84,7 @@ def _separated_rows(fit: Fit, identified: Floats) -> Booleans:
     """
     indices = cast(Likelihood, fit.surface).indices
     centre, is_moved = indices(fit.theta), np.zeros(len(fit.llobs), bool)
-    for axis in np.linalg.qr(identified, mode="complete")[0][:, identified.shape[1] :].T:
+    for axis in complement(identified.T).T:
         is_moved |= (np.abs(indices(fit.theta + axis) - centre) > _MOVED).any(axis=0)
     return is_moved
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from nonnest._core import Likelihood
 from nonnest._typing import Floats
-from nonnest.inference.covariance import inverse
+from nonnest.inference.linear_algebra import inverse
 
 # With fewer parameters than this, or more rows for each one's square, the bias is negligible.
 _FEW, _ROWS_FOR_SQUARE = 10, 10

@@ -2,11 +2,11 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg.lapack import dposv
 
 from nonnest._typing import Floats, Integers
 from nonnest.data.arrays import as_labels
 from nonnest.errors import InputError, check_choice, option
+from nonnest.inference.linear_algebra import inverse
 from nonnest.inference.units import Units
 
 COV_TYPES = ("observed", "opg", "robust", "jackknife", "cluster", "cr1")
@@ -60,21 +60,7 @@ def _factorize(labels: np.ndarray) -> Integers:
     return np.where(labels == labels, np.unique(labels, return_inverse=True)[1], -1)
 
 
-def inverse(information: Floats) -> Floats:
-    """The inverse of a positive definite matrix, and NaN for any other."""
-    _, solution, failed = dposv(information, np.eye(len(information)))
-    return np.full_like(information, np.nan) if failed else solution
-
-
 def sandwich(hessian: Floats, scores: Floats, units: Units) -> Floats:
     """The plain sandwich, from the weighted Hessian and the unweighted scores (P, n)."""
     bread = inverse(-hessian)
     return bread @ units.gram(units.total(units.weigh(scores[None])))[0] @ bread
-
-
-def square_root(cov: Floats) -> Floats:
-    """A matrix R with R R' = `cov`, which may be singular, or NaN throughout."""
-    if not np.isfinite(cov).all():
-        return np.full_like(cov, np.nan)
-    variances, directions = np.linalg.eigh(cov)
-    return directions * np.sqrt(np.where(variances > 1e-15 * variances[-1:], variances, 0))

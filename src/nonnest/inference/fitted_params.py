@@ -15,6 +15,7 @@ from nonnest.data.arrays import check_row_order
 from nonnest.errors import InputError
 from nonnest.estimation.sum_of_squares import SumOfSquares
 from nonnest.inference import covariance, wald
+from nonnest.inference.linear_algebra import inverse
 from nonnest.inference.unit_errors import UnitErrors
 from nonnest.inference.units import Units
 
@@ -111,12 +112,12 @@ class FittedParams(Generic[Fitted]):
             is_exact = self.squares and self.squares.is_exact
             return np.full_like(self.maximum.hessian, 0 if is_exact else np.nan)
         if self.cov_type == "observed":
-            return covariance.inverse(-self.hessian())
+            return inverse(-self.hessian())
         if self.cov_type in ("jackknife", "cluster"):
             return self._own_errors.cov
         scores, weights = self.surface.rows(self.theta, 1)[1], self.model.weights
         if self.cov_type == "opg":
-            return covariance.inverse((scores if weights is None else scores * weights) @ scores.T)
+            return inverse((scores if weights is None else scores * weights) @ scores.T)
         units = self._units(self.clusters)
         cov = covariance.sandwich(self._exact_hessian(), scores, units)
         if self.clusters is None:
@@ -154,7 +155,7 @@ class FittedParams(Generic[Fitted]):
     @property
     def needs_penalty_curvature(self) -> bool:
         """Whether only the penalty makes this a peak, so that the covariance has to count it."""
-        return bool(self.penalty and np.isnan(covariance.inverse(-self.maximum.hessian)).any())
+        return bool(self.penalty and np.isnan(inverse(-self.maximum.hessian)).any())
 
     @cached_property
     def bse(self) -> Floats:

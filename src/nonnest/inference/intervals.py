@@ -15,8 +15,9 @@ from nonnest.estimation.limits import limit_of
 from nonnest.estimation.specification import penalised
 from nonnest.estimation.sum_of_squares import SumOfSquares
 from nonnest.families.transforms import IDENTITY
-from nonnest.inference import bias, covariance, wald
+from nonnest.inference import bias, wald
 from nonnest.inference.fitted_params import Fitted, FittedParams
+from nonnest.inference.linear_algebra import inverse
 from nonnest.inference.profile import Peak
 
 # Standard errors of atanh(rho). Above the second the likelihood is far from quadratic. Between the
@@ -164,7 +165,7 @@ class Intervals(FittedParams[Fitted]):
         bounded = [j for j, each in enumerate(self.model.transforms) if each.edge < inf]
         if not (bounded and self.converged):
             return bounded
-        variances = np.maximum(self.cov_theta, covariance.inverse(-self.hessian())).diagonal()
+        variances = np.maximum(self.cov_theta, inverse(-self.hessian())).diagonal()
         return [j for j in bounded if variances[j] > _LOOSE**2]
 
     def _defies_wald(self, position: int) -> bool:
@@ -181,13 +182,13 @@ class Intervals(FittedParams[Fitted]):
         objective = penalised(self.surface.evaluate, self.penalty_term, self.surface)  # type: ignore[arg-type]
         cov, flat = self.cov_theta, None
         if self.converged:
-            cov = covariance.inverse(-self.hessian())
+            cov = inverse(-self.hessian())
         elif self.status == "separation" and self.penalty is None:
             assert not isinstance(self.surface, SumOfSquares)
             if limit := limit_of(self.maximum, self.surface):
                 axes = limit.identified
                 flat = np.eye(len(axes)) - axes @ axes.T
                 if axes.size:
-                    cov = axes @ covariance.inverse(axes.T @ -self.hessian() @ axes) @ axes.T
+                    cov = axes @ inverse(axes.T @ -self.hessian() @ axes) @ axes.T
         transforms = self.model.transforms
         return Peak(objective, self.surface, transforms, self.theta, cov, self._loose, flat)

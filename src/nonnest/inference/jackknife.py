@@ -7,6 +7,7 @@ total matter, so the slopes may have any common scale. Arrays have a leading axi
 import numpy as np
 
 from nonnest._typing import Floats
+from nonnest.inference.linear_algebra import whitening
 from nonnest.inference.units import Units
 
 # A unit with all but this share of the information along a direction determines it alone.
@@ -15,20 +16,6 @@ _ALONE = 1e-9
 # The series is as long as its heaviest cluster needs, so those far above the mean are left out.
 _LIGHT, _ABOVE_MEAN = 0.25, 20
 _SERIES_ERROR = 1e-8
-_RANK_TOLERANCE = 1e-13
-
-
-def whitening(gram: Floats) -> tuple[Floats, Floats]:
-    """W and its generalised inverse, with W `gram` W' the identity on the range of `gram`.
-
-    The rows of W beyond the rank are zero, as are all of them for a matrix that is not finite.
-    """
-    gram = np.where(np.isfinite(gram).all(axis=(1, 2), keepdims=True), gram, 0)
-    sizes = np.sqrt(np.abs(np.diagonal(gram, axis1=1, axis2=2)))[..., None]
-    sizes[sizes == 0] = 1
-    values, vectors = np.linalg.eigh(gram / sizes / sizes.mT)
-    roots = np.sqrt(np.where(values > _RANK_TOLERANCE * values[:, -1:], values, 0))[:, None]
-    return (vectors / sizes / np.where(roots > 0, roots, np.inf)).mT, vectors * sizes * roots
 
 
 def slopes_from_scores(scores: Floats, units: Units) -> Floats:

@@ -11,8 +11,8 @@ from scipy.special import expit, ndtri_exp
 
 from nonnest._typing import Booleans, Floats, LeafSets
 from nonnest.errors import InputError, check_choice
-from nonnest.inference.covariance import square_root
 from nonnest.inference.estimable import IndexDerivatives, Quantity
+from nonnest.inference.linear_algebra import square_root
 from nonnest.special import ndtr
 
 if TYPE_CHECKING:

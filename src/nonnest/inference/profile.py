@@ -13,6 +13,7 @@ from nonnest._typing import Floats
 from nonnest.estimation.maximise import newton
 from nonnest.estimation.specification import Derivatives, Objective
 from nonnest.families.transforms import IDENTITY, Transform
+from nonnest.inference.linear_algebra import complement
 
 _MAX_TRIALS = 200
 _MAX_CHEAP_STEPS = 30
@@ -115,7 +116,7 @@ class Peak:
         pull = np.linalg.solve(gradients @ self.cov @ gradients.T, gaps)
         # Stages of about a standard error keep the climbs on one ridge.
         n_stages = min(ceil(sqrt(abs(pull @ gaps))) or 1, _MAX_STAGES)
-        trend, others = self.cov @ gradients.T @ pull / n_stages, _complement(gradients)
+        trend, others = self.cov @ gradients.T @ pull / n_stages, complement(gradients)
         theta, across = self.theta, trend - others @ (others.T @ trend)
         for _ in range(n_stages):
             reached, fall, _, _ = self.climb([theta + trend, theta + across], others)
@@ -254,7 +255,7 @@ class Profile:
 
     @cached_property
     def _others(self) -> Floats:
-        return _complement(self.direction[None])
+        return complement(self.direction[None])
 
     def _param(self, theta: Floats | None, side: int) -> float:
         if theta is None:
@@ -292,8 +293,3 @@ class _WithoutLogs:
         ratios = np.where(self._are_logs, 1 + theta - self._peak.theta, 1)
         ratios[ratios <= 0] = nan
         return np.where(self._are_logs, self._peak.theta + np.log(ratios), theta), ratios
-
-
-def _complement(rows: Floats) -> Floats:
-    """Orthonormal columns that are orthogonal to `rows`."""
-    return np.linalg.qr(rows.T, mode="complete")[0][:, len(rows) :]

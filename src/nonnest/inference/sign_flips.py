@@ -10,7 +10,8 @@ import numpy as np
 from scipy.special import betaincc, chdtrc
 
 from nonnest._typing import Booleans, Floats
-from nonnest.inference.jackknife import Leverage, slopes_from_scores, whitening
+from nonnest.inference.jackknife import Leverage, slopes_from_scores
+from nonnest.inference.linear_algebra import whitening
 from nonnest.inference.units import Units
 
 # Leverage that would shrink one term's statistic by less than this moves the size by under a point,

@@ -6,8 +6,8 @@ import numpy as np
 
 from nonnest._typing import Booleans, Floats
 from nonnest.errors import InputError
-from nonnest.inference.covariance import inverse
-from nonnest.inference.jackknife import Leverage, effective_degrees, slopes_from_scores, whitening
+from nonnest.inference.jackknife import Leverage, effective_degrees, slopes_from_scores
+from nonnest.inference.linear_algebra import inverse, whitening
 from nonnest.inference.sign_flips import score_test
 from nonnest.inference.units import Units
 from nonnest.inference.wald import f_tail

@@ -13,7 +13,7 @@ from scipy.special import chdtrc, fdtrc, ndtri, stdtrit
 
 from nonnest._typing import Floats
 from nonnest.errors import InputError, check_share, suggestion
-from nonnest.inference.covariance import square_root
+from nonnest.inference.linear_algebra import square_root
 
 # Text, a list of texts, a matrix R, or a pair (R, q) for R @ params = q.
 Hypothesis: TypeAlias = str | Iterable[str] | ArrayLike | tuple[ArrayLike, ArrayLike]

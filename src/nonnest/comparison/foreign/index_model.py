@@ -15,7 +15,7 @@ from nonnest.comparison.candidates import SHORT_OF_PEAK, Candidate
 from nonnest.estimation.maximise import newton
 from nonnest.estimation.squares import triangle
 from nonnest.families.structure import Signs, Structure, Term
-from nonnest.inference.covariance import inverse
+from nonnest.inference.linear_algebra import inverse
 
 # From the indices (K, n): the rows' log-likelihoods, and their derivatives (K, n) and (K, K, n).
 Rows: TypeAlias = Callable[[Floats], tuple[Floats, Floats, Floats]]

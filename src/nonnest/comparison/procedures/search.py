@@ -16,7 +16,7 @@ from nonnest.comparison.record import Rule
 from nonnest.comparison.restriction import CurveMatch
 from nonnest.comparison.results import NestedResult
 from nonnest.comparison.sample import Sampling
-from nonnest.inference.jackknife import whitening
+from nonnest.inference.linear_algebra import whitening
 
 _SEED, _DRAWS = 1977, 999
 # The search covers the bounds with 2 to this power of points, for one parameter and for more.

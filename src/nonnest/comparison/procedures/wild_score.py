@@ -15,7 +15,7 @@ from nonnest.comparison.results import NestedResult
 from nonnest.comparison.sample import Sampling
 from nonnest.errors import InputError
 from nonnest.inference import sign_flips
-from nonnest.inference.jackknife import whitening
+from nonnest.inference.linear_algebra import whitening
 
 # Where the larger model is the smaller, their rows' log-likelihoods agree to this much.
 _SAME_ROWS = 1e-4

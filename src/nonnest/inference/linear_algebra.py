@@ -1,0 +1,40 @@
+"""Inverses, roots and bases of small matrices, which may be singular or not finite."""
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from nonnest._typing import Floats
+
+_RANK_TOLERANCE = 1e-13
+
+
+def inverse(information: Floats) -> Floats:
+    """The inverse of a positive definite matrix, and NaN for any other."""
+    _, solution, failed = dposv(information, np.eye(len(information)))
+    return np.full_like(information, np.nan) if failed else solution
+
+
+def square_root(cov: Floats) -> Floats:
+    """A matrix R with R R' = `cov`, which may be singular, or NaN throughout."""
+    if not np.isfinite(cov).all():
+        return np.full_like(cov, np.nan)
+    variances, directions = np.linalg.eigh(cov)
+    return directions * np.sqrt(np.where(variances > 1e-15 * variances[-1:], variances, 0))
+
+
+def whitening(gram: Floats) -> tuple[Floats, Floats]:
+    """W and its generalised inverse, with W `gram` W' the identity on the range of `gram`.
+
+    The rows of W beyond the rank are zero, as are all of them for a matrix that is not finite.
+    """
+    gram = np.where(np.isfinite(gram).all(axis=(1, 2), keepdims=True), gram, 0)
+    sizes = np.sqrt(np.abs(np.diagonal(gram, axis1=1, axis2=2)))[..., None]
+    sizes[sizes == 0] = 1
+    values, vectors = np.linalg.eigh(gram / sizes / sizes.mT)
+    roots = np.sqrt(np.where(values > _RANK_TOLERANCE * values[:, -1:], values, 0))[:, None]
+    return (vectors / sizes / np.where(roots > 0, roots, np.inf)).mT, vectors * sizes * roots
+
+
+def complement(rows: Floats) -> Floats:
+    """Orthonormal columns that are orthogonal to `rows`."""
+    return np.linalg.qr(rows.T, mode="complete")[0][:, len(rows) :]
