@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import TypeAlias
 
 import numpy as np
 
 from nonnest._typing import Integers
-from nonnest.errors import InputError, suggestion
+from nonnest.errors import InputError
 from nonnest.families.outcomes import Outcomes
 
 # A class for each outcome code. Codes in one class are not told apart.
@@ -31,18 +30,8 @@ def classes_seen(
 
 def against_the_rest(outcomes: Outcomes, leaf: object) -> Classes:
     """The classes that set one leaf, given by number or by name, against all the others."""
-    names = outcomes.leaf_names
-    number = outcomes.leaf_called(leaf) if isinstance(leaf, str) else leaf
-    if (
-        isinstance(number, bool)
-        or not isinstance(number, Integral)
-        or number not in range(len(names))
-    ):
-        raise InputError(
-            f"outcome must be a number from 0 to {len(names) - 1} or one of "
-            f"{', '.join(map(repr, names))}, not {leaf!r}.{suggestion(leaf, names)}"
-        )
-    classes = tuple(int(leaves == 1 << int(number)) for leaves in outcomes.sets)
+    number = outcomes.leaf_number(leaf, "outcome")
+    classes = tuple(int(leaves == 1 << number) for leaves in outcomes.sets)
     if not (any(classes) and outcomes.is_partition):
         raise InputError(f"A model does not observe whether the outcome is {leaf!r}.")
     return classes

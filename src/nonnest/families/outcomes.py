@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import groupby
+from numbers import Integral
 from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 
 from nonnest._typing import Integers, LeafSets
-from nonnest.errors import InputError, option
+from nonnest.errors import InputError, option, suggestion
 
 
 class Move(NamedTuple):
@@ -72,6 +73,18 @@ class Outcomes:
         """The number of the leaf that has this name, if any has."""
         known = (names for names in (self.leaf_names, self.own_leaf_names) if name in names)
         return next((names.index(name) for names in known), None)
+
+    def leaf_number(self, leaf: object, argument: str) -> int:
+        """The number of a leaf that the user gave by number or by name."""
+        names = self.leaf_names
+        if isinstance(leaf, str) and (number := self.leaf_called(leaf)) is not None:
+            return number
+        if isinstance(leaf, Integral) and not isinstance(leaf, bool) and leaf in range(len(names)):
+            return int(leaf)
+        raise InputError(
+            f"{argument} has {leaf!r}, which is not a leaf. Use a number from 0 to "
+            f"{len(names) - 1} or one of {', '.join(map(repr, names))}.{suggestion(leaf, names)}"
+        )
 
     @cached_property
     def masks(self) -> LeafSets:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
-from numbers import Integral, Real
+from numbers import Real
 from typing import TypeVar
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from nonnest._typing import Integers
 from nonnest.data.formula import split, split_at
-from nonnest.errors import InputError, option, suggestion
+from nonnest.errors import InputError, option
 from nonnest.families.outcomes import Outcomes
 from nonnest.models.base import Option
 from nonnest.models.likelihood_model import LikelihoodModel
@@ -60,7 +60,7 @@ def observed_outcomes(whole: Outcomes, outcome: object, observed: object) -> Out
     if outcome is None and observed is None:
         return whole
     if observed is None:
-        return _one_against_the_rest(whole, _leaf_number(whole, outcome, "outcome"))
+        return _one_against_the_rest(whole, whole.leaf_number(outcome, "outcome"))
     if outcome is not None:
         raise InputError(
             f"{option('outcome')} and {option('observed')} both say what y records. Give only one."
@@ -117,23 +117,10 @@ def _one_against_the_rest(whole: Outcomes, leaf: int) -> Outcomes:
 def _leaf_set(whole: Outcomes, value: object, leaves: object) -> int:
     argument = f"observed[{value!r}]"
     listed = leaves if isinstance(leaves, Iterable) and not isinstance(leaves, str) else [leaves]
-    numbers = {_leaf_number(whole, leaf, argument) for leaf in listed}
+    numbers = {whole.leaf_number(leaf, argument) for leaf in listed}
     if not numbers:
         raise InputError(f"{argument} is empty. List at least one leaf.")
     return sum(1 << number for number in numbers)
-
-
-def _leaf_number(whole: Outcomes, leaf: object, argument: str) -> int:
-    """The number of a leaf that the user gave by number or by name."""
-    names = whole.leaf_names
-    if isinstance(leaf, str) and (number := whole.leaf_called(leaf)) is not None:
-        return number
-    if isinstance(leaf, Integral) and not isinstance(leaf, bool) and leaf in range(len(names)):
-        return int(leaf)
-    raise InputError(
-        f"{argument} has {leaf!r}, which is not a leaf. Use a number from 0 to "
-        f"{len(names) - 1} or one of {', '.join(map(repr, names))}.{suggestion(leaf, names)}"
-    )
 
 
 def _as_recorded(codes: Integers, values: list[Hashable] | None) -> np.ndarray:
