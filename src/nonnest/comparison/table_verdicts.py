@@ -9,7 +9,7 @@ from typing import cast
 from nonnest.comparison.compare import Comparison
 from nonnest.comparison.registry import TESTS
 from nonnest.comparison.results import CORRECTION_NAMES
-from nonnest.report.document import Table
+from nonnest.report.document import Table, short_pvalue
 
 # Up to this many models, every pair gets a row.
 _MOST_PAIRED = 4
@@ -29,7 +29,7 @@ def _pairs(comparison: Comparison, shown: Mapping[str, str]) -> tuple[Table, lis
         label, test = f"{shown[pair['a']]} vs {shown[pair['b']]}", pair["test"]
         preferred = shown.get(pair["preferred"] or "", "neither") if test else "no verdict"
         figures = (cast(float | None, pair.get(key)) for key in _FIGURES)
-        rows.append([label, preferred, _label(test), *map(_pvalue, figures)])
+        rows.append([label, preferred, _label(test), *map(short_pvalue, figures)])
         remarks.append((label, None if test else finding.reason, pair["outcome"]))
     legend = (
         f"Each verdict rests on the test named, at the level {comparison.alpha:g}"
@@ -54,7 +54,7 @@ def _ranking(comparison: Comparison, shown: Mapping[str, str]) -> tuple[Table, l
             if place["lower"] is None
             else f"{place['lower']:{style}} to {place['upper']:{style}}",
             _label(place["test"]),
-            _pvalue(place["pvalue"]),
+            short_pvalue(place["pvalue"]),
             "yes" if place["in_set"] else "no",
         ]
         for place in places
@@ -101,7 +101,3 @@ def _level(comparison: Comparison) -> str:
 
 def _label(test: str | None) -> str:
     return TESTS[test].label if test else ""
-
-
-def _pvalue(p: float | None) -> str:
-    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from nonnest.errors import option
 from nonnest.estimation.sum_of_squares import SumOfSquares
-from nonnest.report.document import Document, Table, bound_headers, number
+from nonnest.report.document import Document, Table, bound_headers, number, short_pvalue
 
 if TYPE_CHECKING:
     from nonnest.inference.intervals import Intervals
@@ -62,7 +62,7 @@ def _estimate_cells(fit: Intervals, alpha: float) -> tuple[list[str], list[list[
     headers = ["estimate", "std err", statistic, f"P>|{statistic}|", *bound_headers(alpha)]
     columns = fit.params, fit.bse, fit.tvalues, fit.pvalues, fit.conf_int(alpha)
     cells = [
-        [number(estimate), number(se), f"{ratio:.2f}", _pvalue(p), *map(number, interval)]
+        [number(estimate), number(se), f"{ratio:.2f}", short_pvalue(p), *map(number, interval)]
         for estimate, se, ratio, p, interval in zip(*columns, strict=True)
     ]
     if fit.is_weak:
@@ -161,7 +161,3 @@ def _notes(fit: Intervals) -> Iterator[str]:
             else "Standard errors leave out the penalty."
         )
         yield f"{curvature} Near separation, profile-likelihood intervals are better."
-
-
-def _pvalue(p: float) -> str:
-    return "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -70,6 +70,10 @@ def number(value: float) -> str:
     return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.3e}"
 
 
+def short_pvalue(p: float | None) -> str:
+    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
 def bound_headers(alpha: float) -> list[str]:
     return [f"{50 * alpha:.6g}%", f"{100 - 50 * alpha:.10g}%"]
 
