@@ -14,7 +14,7 @@ import numpy as np
 
 from nonnest import Leaf, Node, Strategic
 from nonnest._core import Family
-from nonnest.games.induction import GameForm, Index, tape_family
+from nonnest.games.induction import EquationValue, GameForm, tape_family
 from nonnest.games.named_trees import find_game
 from timing import Case
 
@@ -38,7 +38,12 @@ def cases(quick: bool) -> Iterator[Case]:
 
 
 def _kernel_against_tape() -> Iterator[Case]:
-    payoffs = (0, 0, Index(0)), (0, 1, Index(1)), (0, 2, Index(2)), (1, 2, Index(3))
+    payoffs = (
+        (0, 0, EquationValue(0)),
+        (0, 1, EquationValue(1)),
+        (0, 2, EquationValue(2)),
+        (1, 2, EquationValue(3)),
+    )
     structure = GameForm(find_game("12").decisions, payoffs, (None, None), False, 4)
     rng = np.random.default_rng(0)
     indices = rng.normal(size=(4, N_ROWS))

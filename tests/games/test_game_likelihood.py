@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from nonnest import Leaf, Node, Strategic
 from nonnest._core import Family
-from nonnest.games.induction import GameForm, Index, tape_family
+from nonnest.games.induction import EquationValue, GameForm, tape_family
 from nonnest.games.named_trees import find_game
 from slow_games import SlowGame, differences, random_game
 
@@ -104,7 +104,12 @@ def test_the_largest_tree_reaches_its_last_leaf():
 
 
 def crisis_structure():
-    payoffs = (0, 0, Index(0)), (0, 1, Index(1)), (0, 2, Index(2)), (1, 2, Index(3))
+    payoffs = (
+        (0, 0, EquationValue(0)),
+        (0, 1, EquationValue(1)),
+        (0, 2, EquationValue(2)),
+        (1, 2, EquationValue(3)),
+    )
     return GameForm(find_game("12").decisions, payoffs, (None, None), False, 4)
 
 
@@ -131,7 +136,9 @@ def test_a_tree_of_the_papers_shape_gets_its_kernel():
 
 
 def test_the_tape_leaves_out_zeros_and_unused_steps():
-    only_the_last_mover = crisis_structure()._replace(payoffs=((1, 2, Index(0)),), n_indices=1)
+    only_the_last_mover = crisis_structure()._replace(
+        payoffs=((1, 2, EquationValue(0)),), n_indices=1
+    )
     operations = sorted(step[0] for step in tape_family(only_the_last_mover, "probit").steps)
     assert set(operations) <= {"add", "constant", "index", "log_ndtr", "pick", "pick_and_add"}
     assert operations.count("log_ndtr") == 1

@@ -10,7 +10,7 @@ from nonnest.data.arrays import as_matrix, as_weights
 from nonnest.errors import InputError, check_count
 from nonnest.inference.fit import Fit
 from nonnest.models.base import Model
-from nonnest.models.least_squares import as_column
+from nonnest.models.least_squares import finite_vector
 from nonnest.outline import Outline
 
 _N_PARAMS = "`n_params`, the number of estimated parameters"
@@ -53,7 +53,7 @@ def _by_protocol(fit: object) -> Candidate:
     result.weights = as_weights(getattr(fit, "weights", None), len(llobs))
     y, scores, hessian = (getattr(fit, name, None) for name in ("y", "scores", "hessian"))
     if y is not None:
-        result.y = as_column("y", y, len(llobs))
+        result.y = finite_vector("y", y, len(llobs))
     if not getattr(fit, "converged", True):
         result.status, result.failure = "not_converged", "It reports that it did not converge."
     if scores is not None and hessian is not None:
@@ -70,7 +70,7 @@ def _by_protocol(fit: object) -> Candidate:
 
 
 def _from_rows(title: str, values: object) -> Candidate:
-    llobs = as_column("llobs", values)
+    llobs = finite_vector("llobs", values)
     if len(llobs) < 2:
         raise InputError("llobs must hold a log-likelihood for each row, of at least two rows.")
     if hasattr(values, "to_frame") and hasattr(values, "index"):

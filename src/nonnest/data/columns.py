@@ -90,7 +90,7 @@ def with_plain_type(column: Column) -> Column:
     return np.array(column, dtype, copy=None if _COPIES_ON_WRITE else True)
 
 
-def check_finite(name: str, column: Column, labels: pd.Index) -> Column:
+def refuse_infinity(name: str, column: Column, labels: pd.Index) -> Column:
     if column.dtype.kind == "f" and (infinite := np.isinf(column)).any():
         raise not_finite(name, infinite, labels)
     return column
@@ -113,7 +113,7 @@ def conform(name: str, column: Column, fitted: Column, labels: pd.Index) -> Colu
         return pd.Categorical.from_codes(codes, dtype=fitted.dtype, validate=False)
     if is_numeric(fitted) and not is_numeric(column):
         raise InputError(f"Column {name!r} must hold numbers, as it does in the fitted rows.")
-    return check_finite(name, with_plain_type(column), labels)
+    return refuse_infinity(name, with_plain_type(column), labels)
 
 
 def conform_where_possible(column: Column, fitted: Column) -> tuple[Column, Booleans]:

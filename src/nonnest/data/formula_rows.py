@@ -17,7 +17,6 @@ from nonnest.data.columns import (
     Columns,
     as_column,
     as_floats,
-    check_finite,
     codes_among,
     conform,
     conform_where_possible,
@@ -25,6 +24,7 @@ from nonnest.data.columns import (
     is_numeric,
     kind_of,
     listing,
+    refuse_infinity,
     rows_named,
     with_plain_type,
 )
@@ -317,7 +317,7 @@ class FormulaRows:
         if (rows := self._rows_using(name, needed)) is not None:
             positions = np.flatnonzero(rows)
             column, labels = column.take(positions), labels.take(positions)
-        column = check_finite(name, with_plain_type(column), labels)
+        column = refuse_infinity(name, with_plain_type(column), labels)
         is_text = isinstance(column, pd.Categorical) and not isinstance(raw, pd.Categorical)
         if is_text and not any(name in syntax.names_in(f).verbatim for f in self._factors):
             if self.n_dropped and rows is None:

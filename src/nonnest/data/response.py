@@ -13,10 +13,10 @@ from nonnest.data.columns import (
     Column,
     as_column,
     as_floats,
-    check_finite,
     is_numeric,
     listing,
     not_finite,
+    refuse_infinity,
     with_plain_type,
 )
 from nonnest.data.factors import evaluate
@@ -107,7 +107,7 @@ class Response:
         for role, factor, numbers in zip(kind.names, factors, values.T, strict=True):
             if role != kind.binary:
                 numbers[rows] = _as_numbers(factor.expr, self._column(factor, needed)[rows])
-                check_finite(factor.expr, numbers, self._table.index)
+                refuse_infinity(factor.expr, numbers, self._table.index)
                 missing[rows] |= np.isnan(numbers[rows])
         return values if len(factors) > 1 else values[:, 0], missing
 

@@ -13,7 +13,7 @@ import numpy as np
 from nonnest._typing import Booleans, Floats
 from nonnest.errors import InputError
 from nonnest.games.game import Game
-from nonnest.games.induction import Index
+from nonnest.games.induction import EquationValue
 from nonnest.games.payoffs import PayoffLayout
 from nonnest.models.likelihood_model import LikelihoodModel
 
@@ -26,14 +26,14 @@ _SHARE = 1e-5
 def check_game(model: LikelihoodModel, game: Game, layout: PayoffLayout) -> None:
     """Raise an InputError for the first payoff or scale that is not identified."""
     for slot in game.idle_slots:
-        if isinstance(layout.payoffs.get((slot.player, slot.leaf)), Index):
+        if isinstance(layout.payoffs.get((slot.player, slot.leaf)), EquationValue):
             raise InputError(
                 f"No decision depends on the payoff {slot.name}: player "
                 f"{game.players[slot.player]!r} never moves on the way to that leaf. Leave it out."
             )
     checker = _Checker(model, game, layout)
     for player, leaves in game.parts:
-        if all(isinstance(layout.payoffs.get((player, leaf)), Index) for leaf in leaves):
+        if all(isinstance(layout.payoffs.get((player, leaf)), EquationValue) for leaf in leaves):
             checker.check_baseline(player, leaves)
     for scale in dict.fromkeys(layout.log_scales):
         if scale is not None:
@@ -62,7 +62,7 @@ class _Checker:
             "differences matter. Drop it from one of them, or set one of them to zero."
         )
 
-    def check_scale(self, scale: Index) -> None:
+    def check_scale(self, scale: EquationValue) -> None:
         players = [player for player, own in enumerate(self.layout.log_scales) if own == scale]
         parts = [part for part in self.game.parts if part[0] in players]
         block = self.model.equations[scale.number]
@@ -93,11 +93,11 @@ class _Checker:
 
     def _free(self, player: int, leaves: range) -> list[int]:
         payoffs = (self.layout.payoffs.get((player, leaf)) for leaf in leaves)
-        return [payoff.number for payoff in payoffs if isinstance(payoff, Index)]
+        return [payoff.number for payoff in payoffs if isinstance(payoff, EquationValue)]
 
     def _fixed(self, player: int, leaves: range) -> set[float]:
         payoffs = (self.layout.payoffs.get((player, leaf), 0.0) for leaf in leaves)
-        return {payoff for payoff in payoffs if not isinstance(payoff, Index)}
+        return {payoff for payoff in payoffs if not isinstance(payoff, EquationValue)}
 
     def _constant_columns(self, equation: int) -> Booleans | None:
         shared = _shared_columns([self._matrices[equation], self._matrices[-1]])

@@ -16,7 +16,7 @@ from nonnest.special import log_bvn_cdf, log_ndtr, ndtr
 _Values: TypeAlias = Floats | float
 
 
-class Index(NamedTuple):
+class EquationValue(NamedTuple):
     """The value of one of the model's equations."""
 
     number: int
@@ -27,8 +27,8 @@ class GameForm(NamedTuple):
 
     decisions: tuple[Decision, ...]
     # (player, leaf, payoff) for every payoff that is not zero.
-    payoffs: tuple[tuple[int, int, Index | float], ...]
-    log_scales: tuple[Index | None, ...]  # One a player.
+    payoffs: tuple[tuple[int, int, EquationValue | float], ...]
+    log_scales: tuple[EquationValue | None, ...]  # One a player.
     private: bool
     n_indices: int
 
@@ -46,7 +46,7 @@ def leaf_logs(form: GameForm, link: str, *indices: Floats) -> list[_Values]:
     worth: dict[range, dict[int, _Values]] = {}
     squares: dict[range, _Values] = {}
     for player, leaf, payoff in form.payoffs:
-        value = indices[payoff.number] if isinstance(payoff, Index) else payoff
+        value = indices[payoff.number] if isinstance(payoff, EquationValue) else payoff
         worth.setdefault(range(leaf, leaf + 1), {})[player] = value
     move_logs: dict[range, _Values] = {}
     for decision in reversed(form.decisions):

@@ -10,7 +10,7 @@ from nonnest._core import Family
 from nonnest._core.family import MAX_INDICES
 from nonnest.errors import InputError, option, suggestion
 from nonnest.games.game import Decision, Game
-from nonnest.games.induction import GameForm, Index, tape_family
+from nonnest.games.induction import EquationValue, GameForm, tape_family
 from nonnest.games.tree import as_number
 
 # The paper's game has a kernel of its own, which reads these payoffs: (player, leaf).
@@ -33,8 +33,8 @@ class PayoffLayout(NamedTuple):
     family: Family
     recipes: tuple[Recipe, ...]
     # By (player, leaf), a number or the equation that gives the payoff. Zeros are left out.
-    payoffs: dict[tuple[int, int], Index | float]
-    log_scales: tuple[Index | None, ...]
+    payoffs: dict[tuple[int, int], EquationValue | float]
+    log_scales: tuple[EquationValue | None, ...]
 
 
 def in_order(
@@ -109,24 +109,24 @@ def lay_out_payoffs(
             recipe = Recipe(slot.name, position, 0.0, slot.stage or 0)
         recipes[slot.player, slot.leaf] = recipe
     free = [place for place, recipe in recipes.items() if recipe.position is not None]
-    payoffs: dict[tuple[int, int], Index | float] = {
+    payoffs: dict[tuple[int, int], EquationValue | float] = {
         place: recipe.constant for place, recipe in recipes.items() if recipe.constant
     }
 
     simple = not private and not any(scaled) and {*free, *payoffs} <= {*_CRISIS_PAYOFFS}
     if simple and game.decisions == _CRISIS_DECISIONS:
-        payoffs |= {place: Index(_CRISIS_PAYOFFS.index(place)) for place in free}
+        payoffs |= {place: EquationValue(_CRISIS_PAYOFFS.index(place)) for place in free}
         all_four = tuple(
             recipes.get(place) or Recipe(game.payoff_name(*place), None, 0.0, 0)
             for place in _CRISIS_PAYOFFS
         )
         return PayoffLayout(Family.crisis(link), all_four, payoffs, (None, None))
 
-    payoffs |= {place: Index(number) for number, place in enumerate(free)}
+    payoffs |= {place: EquationValue(number) for number, place in enumerate(free)}
     equations = [recipes[place] for place in free]
-    log_scales: list[Index | None] = []
+    log_scales: list[EquationValue | None] = []
     for i, present in enumerate(scaled):
-        log_scales.append(Index(len(equations)) if present else None)
+        log_scales.append(EquationValue(len(equations)) if present else None)
         if present:
             name = "scale" if len(scaled) == 1 else _scale_name(game.players[i])
             equations.append(Recipe(name, len(values) + i, 0.0, -1))

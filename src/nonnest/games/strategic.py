@@ -16,7 +16,7 @@ from nonnest.estimation.specification import Equation
 from nonnest.families.structure import Signs, Structure, Term, tree_family
 from nonnest.games.game import Game
 from nonnest.games.identification import check_game
-from nonnest.games.induction import Index
+from nonnest.games.induction import EquationValue
 from nonnest.games.named_trees import find_game
 from nonnest.games.payoffs import fixed_values, in_order, is_absent, lay_out_payoffs
 from nonnest.games.tree import Node, draw_payoffs, draw_probabilities
@@ -149,7 +149,7 @@ class Strategic(PartlyObserved):
 
     @property
     def has_fixed_scale(self) -> bool:
-        return any(not isinstance(payoff, Index) for payoff in self.layout.payoffs.values())
+        return any(not isinstance(payoff, EquationValue) for payoff in self.layout.payoffs.values())
 
     @property
     def equation_labels(self) -> list[str]:
@@ -175,7 +175,7 @@ class Strategic(PartlyObserved):
             for leaf in others:
                 for place, sign in ((leaf, 1.0), (first, -1.0)):
                     payoff = self.layout.payoffs.get((decision.player, place))
-                    if isinstance(payoff, Index):
+                    if isinstance(payoff, EquationValue):
                         signs[payoff.number][node, leaf] = sign
                     elif payoff:
                         fixed[node, leaf] = fixed.get((node, leaf), 0.0) + sign * payoff
@@ -217,7 +217,7 @@ class Strategic(PartlyObserved):
         terms = [" + ".join(block.columns) for block in self.equations]
         payoffs: list[list[tuple[str, str | float]]] = [[] for _ in self.tree.leaf_names]
         for (player, leaf), payoff in sorted(self.layout.payoffs.items()):
-            shown = terms[payoff.number] if isinstance(payoff, Index) else payoff
+            shown = terms[payoff.number] if isinstance(payoff, EquationValue) else payoff
             payoffs[leaf].append((self.game.players[player], shown))
         return draw_payoffs(self.tree, payoffs, self.outcomes.leaf_names)
 

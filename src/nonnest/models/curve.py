@@ -19,7 +19,7 @@ from nonnest.estimation.curve_search import solve_curve
 from nonnest.estimation.samples import SampleFits
 from nonnest.estimation.specification import Penalty
 from nonnest.inference.fit import Fit
-from nonnest.models.least_squares import LeastSquares, as_column
+from nonnest.models.least_squares import LeastSquares, finite_vector
 
 Bounds = tuple[ArrayLike, ArrayLike] | Mapping[str, tuple[float, float]]
 Start = ArrayLike | Mapping[str, float]
@@ -147,7 +147,7 @@ class Curve(LeastSquares):
             if set(start) != set(self.param_names):
                 raise InputError(f"start must give {', '.join(self.param_names)}, and no more.")
             start = [start[name] for name in self.param_names]
-        values = as_column("start", np.atleast_1d(start))
+        values = finite_vector("start", np.atleast_1d(start))
         if not 0 < len(values) == len(self.param_names):
             raise InputError(f"start needs a value for each of f's parameters, not {len(values)}.")
         if self.bounds is not None and (values != values.clip(*self.bounds)).any():

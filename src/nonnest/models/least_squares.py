@@ -46,7 +46,7 @@ class LeastSquares(Model):
         weight_type: str | None,
     ) -> None:
         self.row_index = check_row_order(y, x, sigma, weights)
-        self.y = as_column("y", y)
+        self.y = finite_vector("y", y)
         self._take_weights(weights, weight_type)
         self.errors_known = sigma is not None and bool(absolute_sigma)
         self.sigma, self._common_sigma = np.ones(self.n_rows), 1.0
@@ -79,7 +79,7 @@ class LeastSquares(Model):
         return indices[0], one, np.broadcast_to(0.0, (1, *indices.shape))
 
     def check_params(self, params: ArrayLike, name: str = "params") -> Floats:
-        values = as_column(name, params)
+        values = finite_vector(name, params)
         if len(values) != len(self.param_names):
             raise InputError(f"{name} needs {len(self.param_names)} values, not {len(values)}.")
         return values
@@ -111,7 +111,7 @@ class LeastSquares(Model):
         """An unknown error variance keeps the value that is best for the fitted rows."""
         if sigma is None and np.isnan(self._common_sigma):
             raise InputError("This model has a sigma for each row. Give those of the new rows.")
-        values = as_column("y", y)
+        values = finite_vector("y", y)
         errors = _as_errors(self._common_sigma if sigma is None else sigma, len(values))
         return normal_logs((values - indices[0]) / errors, errors, self.spread(params) ** 2)
 
@@ -337,13 +337,15 @@ def normal_errors(uniforms: Floats, sd: float) -> Floats:
 
 
 def _as_errors(sigma: ArrayLike, n_rows: int) -> Floats:
-    errors = as_column("sigma", np.full(n_rows, sigma) if np.ndim(sigma) == 0 else sigma, n_rows)
+    errors = finite_vector(
+        "sigma", np.full(n_rows, sigma) if np.ndim(sigma) == 0 else sigma, n_rows
+    )
     if (bad := np.flatnonzero(errors <= 0)).size:
         raise InputError(f"sigma must be positive, but row {bad[0]} has {errors[bad[0]]}.")
     return errors
 
 
-def as_column(label: str, values: object, n_rows: int | None = None) -> Floats:
+def finite_vector(label: str, values: object, n_rows: int | None = None) -> Floats:
     """A checked copy of a vector of finite numbers."""
     matrix = as_matrix(label, values, n_rows).values
     if matrix.shape[1] != 1:

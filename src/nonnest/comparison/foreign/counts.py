@@ -39,7 +39,7 @@ _TRUNCATED = (
 COUNT_MODELS = (*_PLAIN, *_INFLATED, *_TRUNCATED, truncated_model.HurdleCountModel)
 
 
-class Law(NamedTuple):
+class CountLaw(NamedTuple):
     """A count's distribution. `power` is that of the mean where it multiplies the dispersion."""
 
     name: str = "Poisson"
@@ -60,7 +60,7 @@ class Law(NamedTuple):
         return ways + y * log_expit(log_excess) + size * log_expit(-log_excess)
 
 
-POISSON, NB2 = Law(), Law("negative binomial", 1.0)
+POISSON, NB2 = CountLaw(), CountLaw("negative binomial", 1.0)
 
 
 class Counts(NamedTuple):
@@ -69,10 +69,10 @@ class Counts(NamedTuple):
     `inflation` is a link, `truncation` the largest count left out, and `hurdle` the zeros' law.
     """
 
-    law: Law
+    law: CountLaw
     inflation: str | None = None
     truncation: int = -1
-    hurdle: Law | None = None
+    hurdle: CountLaw | None = None
 
     def log_chance(self, y: Floats, indices: Mapping[str, Floats]) -> Floats:
         of = partial(
@@ -177,13 +177,13 @@ def whole_numbers(values: Floats) -> Floats:
 
 def _law(
     model: LikelihoodModel, params: Floats, quantity: str, n_rows: int
-) -> tuple[Law, list[Index]]:
+) -> tuple[CountLaw, list[Index]]:
     """A plain count model's law, and the index of its dispersion if it has one."""
     method = getattr(model, "loglike_method", "")
     if type(model) is discrete_model.Poisson:
         return POISSON, []
     if type(model) is discrete_model.GeneralizedPoisson:
-        law = Law("generalised Poisson", float(model.parameterization))
+        law = CountLaw("generalised Poisson", float(model.parameterization))
         return law, [Index.constant(quantity, params[-1], n_rows)]
     if method == "geometric":
         return NB2, [fixed_dispersion(np.ones(n_rows), quantity)]
