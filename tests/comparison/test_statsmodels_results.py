@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import stats
+from scipy.optimize import minimize_scalar
 from statsmodels.discrete.truncated_model import HurdleCountModel, TruncatedLFPoisson
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.othermod.betareg import BetaModel
@@ -422,3 +423,16 @@ def test_a_fitted_object_of_an_unknown_kind_is_told_what_it_lacks():
     ]:
         with pytest.raises(InputError, match=words):
             candidate(unknown)
+
+
+@pytest.mark.parametrize("family", [FAMILIES.Gaussian, FAMILIES.Gamma, FAMILIES.InverseGaussian])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_continuous_glm_has_statsmodels_density_at_the_best_scale(family, is_weighted):
+    sizes = 1 + is_weighted * (np.arange(len(AMOUNT)) % 3)
+    result = sm.GLM(AMOUNT, X, family(LOG), var_weights=sizes).fit()
+
+    def loss(log_scale):
+        return -result.family.loglike_obs(AMOUNT, result.mu, sizes / np.exp(log_scale)).sum()
+
+    best = minimize_scalar(loss, bounds=(-10, 10))
+    assert candidate(result).llobs.sum() == pytest.approx(-best.fun, abs=1e-5)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import gammaln, log_expit, log_ndtr
+from scipy.special import digamma, gammaln, log_expit, log_ndtr
 from statsmodels.base.model import Results
 from statsmodels.discrete import discrete_model
 from statsmodels.genmod import families
@@ -44,6 +44,7 @@ _BINARY: dict[Hashable, Callable[[Floats], tuple[Floats, Floats]]] = {
     _IDENTITY: lambda x: (np.log(x), np.log1p(-x)),
 }
 _LOG_SCALE_STEP = 1e-3
+_SCALE_ROUNDS, _SCALE_TOLERANCE = 12, 1e-7
 
 
 @dataclass
@@ -123,19 +124,11 @@ class Generalised:
             self.shape if is_tweedie else next(p for p, f in _BY_POWER.items() if f is self.family)
         )
         family = families.Tweedie(var_power=power) if is_tweedie else self.family()
-
-        def rows(indices: Floats) -> tuple[Floats, Floats, Floats]:
-            (mean, log_scale), step = indices, _LOG_SCALE_STEP
-            precision = np.exp(-log_scale)
-            below, at, above = (
-                family.loglike_obs(y, mean, precision * np.exp(-shift))
-                for shift in (-step, 0, step)
-            )
-            slope = precision * (y - mean) / mean**power
-            bend = -precision / mean**power - (power * slope / mean if power else 0)
-            first = [slope, (above - below) / (2 * step)]
-            second = [[bend, -slope], [-slope, (below - 2 * at + above) / step**2]]
-            return at, np.array(first), np.array(second)
+        rows = (
+            partial(_tweedie_rows, family, y)
+            if is_tweedie
+            else counts.traced_rows(_density(power), y)
+        )
 
         def describe(indices: Sequence[Index]) -> Structure:
             terms = [term for index in indices for term in index.terms()]
@@ -143,25 +136,19 @@ class Generalised:
             return Structure((power, _link_key(self.link)), terms, lists_all_reductions=power > 0)
 
         mean = self.link.inverse(self.index.values)
-        pearson = np.average(self.size * (y - mean) ** 2 / mean**power, weights=self.weights)
         scale = Index.fixed("scale", np.log((self.scale or 1.0) / self.size))
-
-        def loss(log_scale: float) -> float:
-            with np.errstate(all="ignore"):
-                llobs = family.loglike_obs(y, mean, np.exp(-scale.offset - log_scale))
-            return -float(np.average(llobs, weights=self.weights))
-
-        guess = np.log(pearson) if self.scale is None and pearson > 0 else 0.0
-        if not np.isfinite(loss(guess)):
+        with np.errstate(all="ignore"):
+            is_possible = power == 0 or (mean.min() > 0 and (y.min() > 0 or is_tweedie))
+            if is_possible and self.scale is None:
+                best = self._best_log_scale(family, mean)
+                scale = Index.constant("scale", best, len(y)).shifted(scale.offset)
+        if not (is_possible and np.isfinite(scale.params).all()):
             raise InputError(
-                f"statsmodels cannot evaluate this {self.family.__name__} likelihood in every row. "
+                f"This {self.family.__name__} likelihood cannot be evaluated in every row. "
                 "Check that the outcome and the fitted means lie in the family's range."
-                + " Before version 0.15 it overflows on large outcomes."
+                + " Before version 0.15 statsmodels overflows on large outcomes."
                 * is_tweedie
             )
-        if self.scale is None:
-            best = minimize_scalar(loss, bounds=(guess - 10, guess + 10)).x
-            scale = Index.constant("scale", best, len(y)).shifted(scale.offset)
         errors = self.link.deriv(mean) ** 2 * mean**power * np.exp(scale.values)
         return IndexModel(
             _of_mean(rows, self.link),
@@ -172,6 +159,33 @@ class Generalised:
             is_discrete=y == 0 if is_tweedie else False,
             unit=float(np.mean(1 / errors) ** -0.5),
         )
+
+    def _best_log_scale(self, family: families.Family, mean: Floats) -> float:
+        """For a Gaussian or inverse Gaussian it is the mean deviance, and for others near that."""
+        deviances = family.resid_dev(self.y, mean, self.size) ** 2
+        deviance = scale = np.average(deviances, weights=self.weights) or 1.0
+        if self.family is families.Tweedie:
+
+            def loss(log_scale: float) -> float:
+                llobs = family.loglike_obs(self.y, mean, self.size * np.exp(-log_scale))
+                return -float(np.average(llobs, weights=self.weights))
+
+            guess = np.log(deviance)
+            if not np.isfinite(loss(guess)):
+                return np.nan
+            return minimize_scalar(loss, bounds=(guess - 10, guess + 10)).x
+        if self.family is families.Gamma:
+            size, weights = (
+                (self.size, self.weights) if np.ptp(self.size) else (self.size[:1], None)
+            )
+            # At the best scale, the deviance has its expected value. That is nearly proportional.
+            for _ in range(_SCALE_ROUNDS):
+                expected = 2 * size * (np.log(size / scale) - digamma(size / scale))
+                ratio = deviance / np.average(expected, weights=weights)
+                if not abs(ratio - 1) > _SCALE_TOLERANCE or not 0 < ratio < 2:
+                    break
+                scale *= ratio
+        return np.log(scale)
 
 
 def as_glm(result: Results, index: Index) -> Generalised:
@@ -278,6 +292,39 @@ def _chained(rows: Rows, inner: Callable[[Floats], tuple[Floats, Floats, Floats]
         return llobs, first, second
 
     return composed
+
+
+def _tweedie_rows(
+    family: families.Tweedie, y: Floats, indices: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The density is a series, so its derivatives in the scale come from differences."""
+    (mean, log_scale), step, power = indices, _LOG_SCALE_STEP, family.var_power
+    precision = np.exp(-log_scale)
+    below, at, above = (
+        family.loglike_obs(y, mean, precision * np.exp(-shift)) for shift in (-step, 0, step)
+    )
+    slope = precision * (y - mean) / mean**power
+    bend = -precision / mean**power - power * slope / mean
+    first = [slope, (above - below) / (2 * step)]
+    second = [[bend, -slope], [-slope, (below - 2 * at + above) / step**2]]
+    return at, np.array(first), np.array(second)
+
+
+@cache
+def _density(power: float) -> Family:
+    """The Gaussian, gamma or inverse Gaussian law, by the power of the mean in its variance."""
+
+    def log_density(y: Floats, mean: Floats, log_scale: Floats) -> Floats:
+        precision = np.exp(-log_scale)
+        if power == 2:
+            logs = np.log(y / mean) - y / mean - log_scale
+            return precision * logs - np.log(y) - gammaln(precision)
+        gap, log_spread = (
+            (((y - mean) / mean) ** 2 / y, 3 * np.log(y)) if power else ((y - mean) ** 2, 0)
+        )
+        return -(precision * gap + log_scale + log_spread + np.log(2 * np.pi)) / 2
+
+    return trace_density(log_density, ["identity", "identity"])
 
 
 @cache

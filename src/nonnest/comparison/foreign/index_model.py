@@ -23,7 +23,7 @@ Rows: TypeAlias = Callable[[Floats], tuple[Floats, Floats, Floats]]
 REGULARISED = "it is regularised"
 NOT_CONVERGED = "statsmodels did not converge. Refit with a higher maxiter or another method."
 
-_COLLINEAR = 1e-11
+_COLLINEAR, _APART = 1e-11, 1e-3
 # Estimates are taken as they are if Newton's step would move no index by this much.
 _SETTLED = 1e-5
 # Below this curvature a row, the estimates have run off along a direction.
@@ -53,7 +53,9 @@ class Index(NamedTuple):
         """Leaves out the redundant columns that statsmodels lets through."""
         x, offset = np.asarray(x, float), np.zeros(len(x)) + offset
         root = triangle([x]) if x.size else np.empty((0, 0))
-        if len(kept := independent_columns(root)) < x.shape[1]:
+        # Each diagonal entry is a column's distance from those before it.
+        are_apart = (root.diagonal() ** 2 > _APART**2 * np.einsum("ij,ij->j", root, root)).all()
+        if not are_apart and len(kept := independent_columns(root)) < x.shape[1]:
             params = coefficients_in(root[:, kept], root @ params)
             x, root = x[:, kept], triangle([root[:, kept]])
         return cls(quantity, x, root, params, offset)
