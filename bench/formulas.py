@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from formulaic import model_matrix
-from timing import Case, Seconds
 
 from nonnest import Probit
 from nonnest.data.formula_rows import read
+from timing import Case, Seconds
 
 
 def frame(n_rows, n_levels):

@@ -12,6 +12,7 @@ from scipy.stats import norm
 from statsmodels.tools.numdiff import approx_fprime
 
 import cases
+import nonnest
 from nonnest import InputError, Logit, Probit, Selection, Strategic
 from nonnest.inference import prediction
 
@@ -270,3 +271,11 @@ def test_a_tree_is_not_drawn_for_no_rows_or_wrong_parameters(data):
 def test_the_zero_slope_of_a_step_comes_with_a_note(data):
     effects = Probit.from_formula("war ~ x1 + I(z1 > 0)", data).fit().marginal_effects()
     assert [note.split()[0] for note in effects.notes] == ["z1"]
+
+
+def test_a_variable_outside_the_predicted_equation_is_not_called_a_step():
+    x, z, u, v = np.random.default_rng(0).normal(size=(4, 300))
+    data = {"x": x, "z": z, "s": x > u, "y": z + v}
+    fit = nonnest.Heckman.from_formula("s + y ~ x | z", data).fit()
+    assert fit.marginal_effects().notes[0].startswith("x does not enter")
+    assert fit.marginal_effects(kind="selected").notes[0].startswith("z does not enter")

@@ -82,3 +82,26 @@ def test_an_outcome_that_the_fit_does_not_know_is_refused():
     ]:
         with pytest.raises(InputError, match=next(iter(column))):
             kind.from_formula(formula, DATA).fit().loglikeobs(DATA[:3].assign(**column))
+
+
+def test_labelled_params_are_read_by_name():
+    fit = nonnest.Tobit.from_formula("hours ~ x", DATA).fit()
+    named, expected = fit.to_frame().estimate[::-1], fit.predict(DATA[:3])
+    for params in (named, named.to_dict(), pd.Series(fit.params, ["const", "x", "s"])):
+        np.testing.assert_allclose(fit.predict(DATA[:3], params=params), expected)
+    posterior = pd.DataFrame([named, named]).assign(chain=0)
+    np.testing.assert_allclose(fit.predict(DATA[:3], params=posterior), [expected] * 2)
+    by_chain = np.tile(fit.params, (2, 4, 1))
+    np.testing.assert_allclose(fit.predict(DATA[:3], params=by_chain), [[expected] * 4] * 2)
+    with pytest.raises(InputError, match="lacks 'Intercept'"):
+        fit.predict(params=named.rename({"Intercept": "const"}))
+
+
+def test_a_count_model_refuses_new_rows_that_are_not_counts():
+    @nonnest.density_model(discrete=True)
+    def Geometric(y, index):
+        return y * index - (y + 1) * np.log1p(np.exp(index))
+
+    fit = Geometric.from_formula("level ~ x", DATA).fit()
+    with pytest.raises(InputError, match="whole numbers"):
+        fit.loglikeobs(DATA.assign(level=1.5))

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cases
+import nonnest
 from nonnest import InputError, Probit, Selection, Strategic
 from nonnest.report.figure import save_figure
 
@@ -84,3 +85,17 @@ def test_inference_on_arrays_leaves_pandas_unloaded():
         "assert not {'pandas', 'scipy.stats', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_exact_fit_shows_errors_of_zero():
+    x = np.arange(9.0)
+    text = str(nonnest.Linear(2 * x + 1, np.vander(x, 2)).fit().summary())
+    assert "std err" in text
+    assert "no standard errors" not in text
+
+
+def test_a_partly_observed_outcome_is_not_called_unselected():
+    x, z, u, v = np.random.default_rng(0).normal(size=(4, 300))
+    data = {"x": x, "z": z, "y": (x > u) & (z > v)}
+    fit = nonnest.Selection.from_formula("y ~ x | z", data, outcome=2, rho=0).fit()
+    assert "not selected" not in str(fit.summary())

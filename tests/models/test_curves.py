@@ -8,6 +8,7 @@ import pytest
 from numpy import arctan, cos, exp, pi, sin
 from scipy import optimize
 
+import nonnest
 from cases import PUBLIC
 from nonnest import Curve, InputError
 
@@ -95,3 +96,17 @@ def test_bounds_hold_the_search():
     for bad, words in ((3, 9), "within"), ({"rat": (0, 1)}, "Did you mean"), ((1, 0), "below"):
         with pytest.raises(InputError, match=words):
             Curve(decay, X, Y, [1, 2, 0], bounds=bad)
+
+
+def test_intervals_stay_within_the_bounds():
+    x = np.linspace(0, 10, 40)
+    y = 3 * np.exp(-0.4 * x) + np.random.default_rng(0).normal(0, 0.2, 40)
+    bounds = {"rate": (0, 0.44)}
+    fit = nonnest.Curve(
+        lambda t, a, rate: a * np.exp(-rate * t), x, y, [1, 0.2], bounds=bounds
+    ).fit()
+    with pytest.warns(UserWarning, match=r"Consider profile intervals\.$"):
+        draws = fit.bootstrap(30, seed=1)
+    for result in (fit, fit.profile("rate"), draws):
+        low, high = result.conf_int()[-1]
+        assert 0.3 < low < fit.params[1] < high == 0.44

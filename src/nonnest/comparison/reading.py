@@ -34,8 +34,8 @@ def candidate(fit: object) -> Candidate:
         lacks = "`llobs`, the log-likelihood of each row"
         lacks += "" if hasattr(fit, "n_params") else f", and {_N_PARAMS}"
         raise InputError(
-            f"A {type(fit).__name__} cannot be compared as a fitted model: it lacks {lacks}. Pass "
-            "SimpleNamespace(llobs=..., n_params=...) in its place."
+            f"This {type(fit).__name__} cannot be compared as a fitted model: it lacks {lacks}. "
+            "Pass SimpleNamespace(llobs=..., n_params=...) in its place."
         )
     return _from_rows("Log-likelihoods", fit)
 

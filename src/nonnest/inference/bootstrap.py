@@ -19,6 +19,7 @@ from nonnest.estimation.samples import SampleFits
 from nonnest.estimation.specification import STATUSES
 from nonnest.families.transforms import IDENTITY, Transform
 from nonnest.inference import bias
+from nonnest.inference.intervals import clipped
 from nonnest.inference.wald import critical_value
 from nonnest.report.document import Document, Reportable, Table, bound_headers, number
 
@@ -47,6 +48,8 @@ class Original(NamedTuple):
     transforms: Sequence[Transform]
     hidden_bias: Floats | None
     is_weak: bool
+    bounds: Floats | None = None
+    takes_penalty: bool = True
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -84,10 +87,11 @@ class Bootstrap(Reportable):
         if not self.failures:
             return "Every draw converged."
         causes = ", ".join(f"{cause}: {count:,}" for cause, count in self.failures.items())
+        penalised = f", or the bootstrap of a fit with {option('penalty')}"
         return (
             f"{self.n_failed:,} of {len(self.draws):,} draws had no interior maximum ({causes}). "
             "They are left out, so standard errors and intervals understate the uncertainty. "
-            f"Consider profile intervals, or the bootstrap of a fit with {option('penalty')}."
+            f"Consider profile intervals{penalised if self.original.takes_penalty else ''}."
         )
 
     @property
@@ -113,7 +117,7 @@ class Bootstrap(Reportable):
         bounds = np.array([_corrected_interval(alpha, *column) for column in columns])
         if self.original.is_weak:
             bounds = np.sort(np.hstack([bounds, plain]))[:, [0, -1]]
-        return bias.extend(bounds, self.original.hidden_bias)
+        return clipped(bias.extend(bounds, self.original.hidden_bias), self.original.bounds)
 
     def summary(self, alpha: float = 0.05) -> Document:
         """A table of standard errors and intervals, with the count of failed draws."""

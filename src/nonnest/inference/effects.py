@@ -120,8 +120,11 @@ class Effects:
         numbers = self.predictor.with_bounds(estimates, gradients, self.alpha)
         title = f"Average marginal effect on {self.quantity}"
         result = self._estimates(title, "variable", list(effects), numbers)
+        ignored = set(self.predictor.target.ignores)
         notes = [
-            f"{variable} has no slope in these rows. For a step, use first_difference."
+            f"{variable} does not enter this {self.quantity}. Another kind may depend on it."
+            if ignored and {rows.places[j][0] for j in rows.rates(variable)} <= ignored
+            else f"{variable} has no slope in these rows. For a step, use first_difference."
             for variable, (slope, gradient) in slopes.items()
             if not (slope.any() or gradient.any())
         ]

@@ -60,6 +60,10 @@ class Estimable(ABC):
     # The outcomes that need an equation, where not all do, and its values in the other rows.
     needs: Needs = MappingProxyType({})
     set_aside: Mapping[int, SetAside] = MappingProxyType({})
+    # The lowest values that the user allows the parameters, and below them the highest.
+    bounds: Floats | None = None
+    # What a summary calls the parameters that belong to no equation, such as rho.
+    constants_label = "errors"
     # The law on whose scale the intervals of probabilities are symmetric.
     link = "probit"
     # Whether many samples are fitted without running Python for each, so that threads can help.

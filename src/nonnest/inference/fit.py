@@ -164,7 +164,14 @@ class Fit(Intervals[Fitted], Reportable):
         # Whole clusters keep their length in every draw, and so the bias of their dummies.
         hidden = None if clusters is None else self.excess_bias
         original = Original(
-            self.params, se, errors.degrees(gradients), model.transforms, hidden, self.is_weak
+            self.params,
+            se,
+            errors.degrees(gradients),
+            model.transforms,
+            hidden,
+            self.is_weak,
+            model.bounds,
+            not self.squares,
         )
         return resampler.run(self.param_names, original, draws, seed, n_jobs, progress)
 
@@ -196,7 +203,7 @@ class Fit(Intervals[Fitted], Reportable):
         return pd.DataFrame(np.column_stack([*columns, self.conf_int(alpha)]), index, names)
 
     def predict(
-        self, data: object = None, kind: str = "outcome", *, params: ArrayLike | None = None
+        self, data: object = None, kind: str = "outcome", *, params: object = None
     ) -> Floats:
         """Each row's probabilities, or for a model of a measurement its mean.
 
@@ -210,7 +217,8 @@ class Fit(Intervals[Fitted], Reportable):
             Some models list further kinds in their own help.
         params
             Parameters in place of the estimates: one vector, or a row for each of many draws from
-            a bootstrap or a posterior. A failed draw, all NaN, gives NaN.
+            a bootstrap or a posterior, under any leading axes. A Series, a frame or a dict is
+            read by the parameters' names. A failed draw, all NaN, gives NaN.
 
         Returns
         -------

@@ -27,6 +27,11 @@ _OVERREACH = 1.15
 _SIDES = np.array([[-1.0], [1.0]])
 
 
+def clipped(intervals: Floats, allowed: Floats | None) -> Floats:
+    """Intervals, a row for each parameter, without the values that a model's bounds rule out."""
+    return intervals if allowed is None else intervals.clip(*allowed[..., None])
+
+
 class Intervals(FittedParams[Fitted]):
     """Estimates with their p-values, confidence intervals and tests of restrictions."""
 
@@ -91,7 +96,7 @@ class Intervals(FittedParams[Fitted]):
                 reach = np.broadcast_to(margins, bounds.T.shape)[:, j]
                 step = self.cov_theta[j, j] ** 0.5 * (np.arange(len(bounds)) == j)
                 bounds[j] = [self.surface.to_params(self.theta + z * step)[j] for z in reach]
-        return bias.extend(bounds, self.excess_bias)
+        return clipped(bias.extend(bounds, self.excess_bias), self.model.bounds)
 
     def profile_bounds(self, positions: Iterable[int], alpha: float) -> Floats:
         """The profile-likelihood intervals of the parameters at these positions."""
@@ -107,7 +112,8 @@ class Intervals(FittedParams[Fitted]):
                 ratio = profile.variance(self.cov_theta) / profile.variance(peak.cov)
             bounds.append(profile.interval(critical[position] * ratio**0.5))
         excess = None if self.excess_bias is None else self.excess_bias[positions]
-        return bias.extend(np.reshape(bounds, (-1, 2)), excess)
+        allowed = None if self.model.bounds is None else self.model.bounds[:, positions]
+        return clipped(bias.extend(np.reshape(bounds, (-1, 2)), excess), allowed)
 
     def wald_test(self, hypothesis: wald.Hypothesis) -> wald.WaldTest:
         """Test linear restrictions on the parameters.

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from math import prod
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -75,27 +76,26 @@ class Predictor:
         indices = self._without_gaps(self.model.indices_for(params, data), data)
         return self.shape(self._with_gaps(self._values(indices), data))
 
-    def predict_at(self, params: ArrayLike, data: object) -> Floats:
-        """At other parameters, or at each row of a matrix of them. A row of NaN gives NaN."""
-        model, draws = self.model, np.asarray(getattr(params, "draws", params))
-        if draws.ndim != 2:
-            return self.predict(model.check_params(draws), data)
+    def predict_at(self, params: object, data: object) -> Floats:
+        """At other parameters, or at each of an array of draws. A draw of NaN gives NaN."""
+        model = self.model
+        given = np.asarray(_in_order(getattr(params, "draws", params), model.param_names))
+        if given.ndim < 2:
+            return self.predict(model.check_params(given), data)
+        draws = given.reshape(prod(given.shape[:-1]), given.shape[-1])
         results = np.full((len(draws), *self.predict(self.fit.params, data).shape), np.nan)
         # Reading a frame costs more than a prediction, so it is done once.
         matrices = None if model.source is None or data is None else model.matrices_for(data)
+        can_fail = draws.dtype.kind == "f" and draws.shape[1] == len(self.fit.params)
         for number, draw in enumerate(draws):
-            if (
-                draw.dtype.kind == "f"
-                and len(draw) == len(self.fit.params)
-                and np.isnan(draw).all()
-            ):
+            if can_fail and np.isnan(draw).all():
                 continue
             point = model.check_params(draw)
             if matrices is None:
                 results[number] = self.predict(point, data)
             else:
                 results[number] = self.shape(self._values(model.indices(point, matrices)))
-        return results
+        return results.reshape(given.shape[:-1] + results.shape[1:])
 
     def _values(self, indices: Floats) -> Floats:
         return self.target.at(indices, 0)[0][:, None]
@@ -303,6 +303,20 @@ class ChancePredictor(Predictor):
         mass = shares * np.exp(logs - largest)
         total = mass.sum()
         return largest + np.log(total), _to_coefficients(slopes * mass, matrices) / total
+
+
+def _in_order(params: Any, names: list[str]) -> ArrayLike:
+    """A Series, frame or dict is read by its labels, unless they do not contradict the order."""
+    labels = list(params.keys() if hasattr(params, "keys") else getattr(params, "columns", ()))
+    missing = [name for name in names if name not in labels]
+    if not missing and len(set(names)) == len(names):
+        return np.stack(np.broadcast_arrays(*(np.asarray(params[name]) for name in names)), -1)
+    is_misplaced = (
+        label in names and [label] != names[j : j + 1] for j, label in enumerate(labels)
+    )
+    if missing and (isinstance(params, dict) or any(is_misplaced)):
+        raise InputError(f"params has names, but lacks {missing[0]!r}. Name every parameter.")
+    return params
 
 
 def _on_link_scale(

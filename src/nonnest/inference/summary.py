@@ -29,8 +29,12 @@ _COVARIANCES = {
 
 def summarise_fit(fit: Intervals, alpha: float) -> Document:
     """The facts of a fit, then its estimates by equation."""
+    warning = [] if fit.converged else [f"There are no standard errors or tests. {fit.message}"]
     if fit.converged:
         headers, cells = _estimate_cells(fit, alpha)
+    elif fit.squares and fit.squares.is_exact:
+        headers, warning = ["estimate", "std err"], [fit.message]
+        cells = [list(map(number, pair)) for pair in zip(fit.params, fit.bse, strict=True)]
     else:
         headers = ["stopped at", ""]
         cells = [
@@ -44,7 +48,11 @@ def summarise_fit(fit: Intervals, alpha: float) -> Document:
     named = zip(fit.model.equations, fit.model.equation_labels, strict=True)
     blocks = [block._replace(name=label) for block, label in named if block.columns]
     rows = [
-        [(block.name or "errors") if i == 0 else "", column, *cells[block.span.start + i]]
+        [
+            (block.name or fit.model.constants_label) if i == 0 else "",
+            column,
+            *cells[block.span.start + i],
+        ]
         for block in blocks
         for i, column in enumerate(block.columns)
     ]
@@ -52,7 +60,6 @@ def summarise_fit(fit: Intervals, alpha: float) -> Document:
     if not any(block.name for block in blocks):
         table = Table(table.headers[1:], [row[1:] for row in rows])
     facts = Table([], [*_data_facts(fit), *_outcome_facts(fit), *_fit_facts(fit)])
-    warning = [] if fit.converged else [f"There are no standard errors or tests. {fit.message}"]
     return Document(fit.model.title, facts, *warning, table, *_notes(fit))
 
 
@@ -141,7 +148,7 @@ def _notes(fit: Intervals) -> Iterator[str]:
     if fit.is_weak:
         yield (
             "The correlation is loosely determined, so intervals and tests come from the profile "
-            "likelihood. A regressor that only the first equation depends on would narrow them."
+            "likelihood. Strong regressors that only the first equation depends on narrow them."
         )
     if not fit.converged or isinstance(fit.surface, SumOfSquares):
         return

@@ -162,7 +162,7 @@ def _quantities() -> dict[str, Quantity]:
         return ndtr(selection) * conditional(selection, *others)
 
     quantity = partial(traced_quantity, transforms=_TRANSFORMS)
-    latent = quantity("mean", lambda selection, outcome, *_: outcome)
+    latent = quantity("mean, selected or not", lambda _, outcome, *__: outcome, ignores=(0,))
     return {
         "outcome": latent,
         "latent": latent,

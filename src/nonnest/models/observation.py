@@ -111,7 +111,13 @@ def observed_codes(y: ArrayLike, observed: Mapping[_Value, object]) -> Integers:
 def _one_against_the_rest(whole: Outcomes, leaf: int) -> Outcomes:
     names = whole.leaf_names
     sets = ((1 << len(names)) - 1 - (1 << leaf), 1 << leaf)
-    return Outcomes(names, whole.moves, sets, (f"not {names[leaf]}", names[leaf]))
+    # "not selected, 1" would read as an unselected row.
+    rest = (
+        "any other"
+        if "," in names[leaf] or names[leaf].startswith("not ")
+        else f"not {names[leaf]}"
+    )
+    return Outcomes(names, whole.moves, sets, (rest, names[leaf]))
 
 
 def _leaf_set(whole: Outcomes, value: object, leaves: object) -> int:

@@ -57,6 +57,7 @@ copyreg.pickle(_TracedKind, _reduce_kind)
 
 
 class _Traced(LikelihoodModel, metaclass=_TracedKind):
+    constants_label = "constants"
     function: ClassVar[Function]
     _arguments: ClassVar[Arguments]
     _family: ClassVar[Family]
@@ -127,10 +128,14 @@ class TracedDensity(_Traced, DensityModel):
     ) -> None:
         equations = self._equations(matrices, named)
         DensityModel.__init__(self, self._family, y, equations, weights, weight_type)
-        if self._is_discrete and (rows := np.flatnonzero(self.responses(self.y)[0] % 1)).size:
+
+    def _check_y(self, y: ArrayLike) -> np.ndarray:
+        values = super()._check_y(y)
+        if self._is_discrete and (rows := np.flatnonzero(self.responses(values)[0] % 1)).size:
             raise InputError(
-                f"{self.title} is for whole numbers, but row {rows[0]} has {self.y[rows[0]]}."
+                f"{self.title} is for whole numbers, but row {rows[0]} has {values[rows[0]]}."
             )
+        return values
 
     @property
     def discrete_rows(self) -> Booleans | None:
