@@ -84,6 +84,18 @@ def special_case_row(name, **settings):
     return [name, *[""] * 5, false_verdicts(study)]
 
 
+def tobit_row(**settings):
+    """The Heckman fit mostly ends at rho = 1, so each sample goes through `compare`."""
+    truth = Outline("tobit", "a + b")
+    study = nonnest.power(truth, Outline("tobit", "a"), params=[0.4, 1, -0.5, 1.2], **settings)
+    models = Outline("tobit", "y ~ a + b"), Outline("heckman", "I(y > 0) + y ~ a + b | a + b")
+    verdicts = [
+        nonnest.compare(*(model.fit(data) for model in models)).pairs[0]["preferred"]
+        for data in map(study.data, range(settings["replications"]))
+    ]
+    return ["Tobit in Heckman", *[""] * 5, percent(np.mean([v is not None for v in verdicts]))]
+
+
 def margin_models():
     """A probit of the first outcome meets a bivariate probit only as the data show them to."""
     a, b, first, second = np.random.default_rng(0).normal(size=(4, 100))
@@ -94,11 +106,6 @@ def margin_models():
 
 # A truth, a rival of another kind that is true as well, and the truth's parameters.
 SPECIAL_CASES = {
-    "Tobit in Heckman": (
-        Outline("tobit", "a + b"),
-        Outline("heckman", "a + b | a + b"),
-        [0.4, 1, -0.5, 1.2],
-    ),
     "Probit in ordered": (Outline("ordered", "a"), Outline("probit", "a"), [1, -0.5, 0.5]),
     "Probit in bivariate": (*margin_models(), [0.4, 1, -0.2, 0.8, 0.5]),
 }
@@ -113,6 +120,8 @@ def main():
     settings = {"n": N, "regressors": LAWS, "tests": "verdict", "seed": 1}
     settings |= {"replications": args.replications, "n_jobs": args.jobs}
     rows = [design_row(name, **settings) for name in DESIGNS if args.only in name]
+    if args.only in "Tobit in Heckman":
+        rows.append(tobit_row(**settings))
     rows += [special_case_row(name, **settings) for name in SPECIAL_CASES if args.only in name]
     headers = ["Design", "Lowest coverage", "Highest", "No maximum"]
     print(render([*headers, "Symmetric", "Overlapping", "Nested"], rows, "markdown"))
