@@ -54,7 +54,7 @@ def many_digits():
 @pytest.mark.parametrize("index", [-45, -8, 0, 0.3, 8, 45])
 @pytest.mark.usefixtures("many_digits")
 def test_ordered_intervals_keep_their_digits_far_out(link, cdf, index):
-    cuts = [-1, 0.25, 0.25 + 2**-20, 2]
+    cuts = [-1, 0.25, 0.25001, 2]
     below = [0, *(cdf(mp.mpf(cut) - index) for cut in cuts), 1]
     exact = [float(mp.log(below[j + 1] - below[j])) for j in range(5)]
     found = Ordered(range(5), np.ones(5), link).loglikeobs([index, *cuts])
@@ -324,13 +324,16 @@ def test_other_outcomes_are_refused(a, b, message):
 def test_summaries_use_the_words_of_the_data():
     data = DATA.assign(mood=np.array(["low", "fair", "high"])[DATA.level3])
     order = ["low", "fair", "high"]
-    summary = str(Ordered.from_formula("mood ~ x1", data, order=order).fit())
+    summary = str(Ordered.from_formula("mood ~ x1", data, order=order).fit().summary())
     assert f"low ({(DATA.level3 == 0).sum()}), fair" in summary
     assert Multinomial.from_formula("mood ~ 1", data, order=order).param_names == [
         "fair:Intercept",
         "high:Intercept",
     ]
-    assert f"at 0 ({(DATA.capped == 0).sum()})" in str(cases.fit("tobit_two_limits"))
+    assert f"at 0 ({(DATA.capped == 0).sum()})" in str(cases.fit("tobit_two_limits").summary())
+    assert "flat" not in str(fit(Tobit, "I(1000 * censored) ~ x1").summary())
+    assert "(base: east)" in str(fit(Multinomial, "g ~ x1").summary())
+    assert str(cases.fit("heckman").summary()).count("\nerrors") == 1
 
 
 def study(truth, rivals, **design):

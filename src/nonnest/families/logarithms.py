@@ -49,6 +49,8 @@ def _subtract(kept: Expression, taken: Expression) -> Expression | None:
         return -taken.inputs[0].apply("expm1")
     if kept.constant == 1 and taken.operation in ("less", "less_equal", "equal"):
         return taken.apply("equal", 0)
+    if kept.operation == "add" and taken in kept.inputs:
+        return _other_input(kept, taken)
     if taken.operation == "logaddexp" and kept in taken.inputs:
         return (kept - _other_input(taken, kept)).apply("log_expit")
     return None

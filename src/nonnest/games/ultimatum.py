@@ -113,7 +113,7 @@ class Ultimatum(DensityModel):
     @property
     def row_kinds(self) -> Mapping[str, Booleans]:
         kinds = rows_by_limit(self.responses(self.y)[0], 0, self.max_offer)
-        return kinds | ({"of all, accepted": self.y[:, 1] == 1} if self.has_answers else {})
+        return kinds | ({"accepted": self.y[:, 1] == 1} if self.has_answers else {})
 
     @property
     def quantities(self) -> Mapping[str, Quantity]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from nonnest.errors import option
 from nonnest.estimation.sum_of_squares import SumOfSquares
+from nonnest.families.transforms import IDENTITY
 from nonnest.report.document import Document, Table, bound_headers, number, short_pvalue
 
 if TYPE_CHECKING:
@@ -47,13 +48,10 @@ def summarise_fit(fit: Intervals, alpha: float) -> Document:
                 row[1:1] = map(number, interval)
     named = zip(fit.model.equations, fit.model.equation_labels, strict=True)
     blocks = [block._replace(name=label) for block, label in named if block.columns]
+    names = [block.name or fit.model.constants_label for block in blocks]
     rows = [
-        [
-            (block.name or fit.model.constants_label) if i == 0 else "",
-            column,
-            *cells[block.span.start + i],
-        ]
-        for block in blocks
+        [name if i == 0 and name != before else "", column, *cells[block.span.start + i]]
+        for block, name, before in zip(blocks, names, ["", *names], strict=False)
         for i, column in enumerate(block.columns)
     ]
     table = Table(["equation", "term", *headers], rows)
@@ -123,7 +121,8 @@ def _outcome_facts(fit: Intervals) -> Iterator[tuple[str, str]]:
             (name, rows.sum() if repeats is None else repeats @ rows)
             for name, rows in kinds.items()
         )
-        yield "Outcomes", ", ".join(f"{name} ({count:,.12g})" for name, count in tallies)
+        comma = "; " if any("," in name for name in kinds) else ", "
+        yield "Outcomes", comma.join(f"{name} ({count:,.12g})" for name, count in tallies)
     if squares:
         degrees = f"on {squares.df_resid:,.12g} degrees of freedom"
         if squares.model.errors_known:
@@ -153,7 +152,9 @@ def _notes(fit: Intervals) -> Iterator[str]:
     if not fit.converged or isinstance(fit.surface, SumOfSquares):
         return
     spreads = fit.bse * fit.surface.triangular_factor().diagonal()
-    if flat := [fit.param_names[j] for j in np.flatnonzero(spreads > _FLAT).tolist()]:
+    # The error of a scale is in the response's units, and not in those of its index.
+    is_flat = (spreads > _FLAT) & [transform is IDENTITY for transform in fit.model.transforms]
+    if flat := [fit.param_names[j] for j in np.flatnonzero(is_flat).tolist()]:
         yield (
             f"The likelihood is nearly flat in {', '.join(flat)}, as it is close to separation. "
             "Wald statistics mislead there, where profile-likelihood intervals do not."

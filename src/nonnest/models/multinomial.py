@@ -48,7 +48,6 @@ class Multinomial(LikelihoodModel):
     ['car:Intercept', 'car:km', 'rail:Intercept', 'rail:km']
     """
 
-    title = "Multinomial logit"
     formula_shape = "y ~ regressors"
     options: ClassVar[Mapping[str, Option]] = {"n_outcomes": N_OUTCOMES}
     has_one_peak = True
@@ -75,6 +74,7 @@ class Multinomial(LikelihoodModel):
             )
         equations = list(map(Equation, names, parts or [x] * len(names)))
         super().__init__(_family(len(names)), outcomes, y, equations, weights, weight_type)
+        self.title = f"Multinomial logit (base: {outcomes.names[0]})"
 
     @classmethod
     def reading(cls, formula: str, order: Sequence[object] | None, **options: Any) -> Reading:
