@@ -41,7 +41,7 @@ lowest:
 
 $(VENV)/created:
 	$(PYTHON) -m venv $(VENV)
-	$(INSTALL) "setuptools>=77" "cython>=3.1" "numpy>=2.2"
+	$(INSTALL) "setuptools>=77" "cython>=3.1" "numpy>=2.2" "scipy>=1.13"
 	touch $@
 
 # Without isolation, a rebuild compiles only what changed.
