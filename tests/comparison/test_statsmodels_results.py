@@ -436,3 +436,13 @@ def test_a_continuous_glm_has_statsmodels_density_at_the_best_scale(family, is_w
 
     best = minimize_scalar(loss, bounds=(-10, 10))
     assert candidate(result).llobs.sum() == pytest.approx(-best.fun, abs=1e-5)
+
+
+def test_an_ordered_model_shares_our_rows_for_its_cut_points():
+    levels = np.digitize(AMOUNT, np.quantile(AMOUNT, [0.3, 0.6, 0.8]))
+    theirs = OrderedModel(levels, X[:, 1:]).fit(method="newton", disp=False)
+    text = str(nonnest.table(nonnest.Ordered(levels, X[:, 1:]).fit(), theirs, tests=False))
+    lines = [line.split() for line in text.splitlines()]
+    at = next(number for number, line in enumerate(lines) if line[:1] == ["cut3"])
+    (_, our_cut, their_cut), (our_se, their_se) = lines[at : at + 2]
+    assert (our_cut, our_se) == (their_cut, their_se)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 import numpy as np
+from scipy.special import ndtr
 from statsmodels.base.model import LikelihoodModel, Results
 from statsmodels.discrete.count_model import GenericZeroInflated
 from statsmodels.discrete.discrete_model import MNLogit
@@ -21,6 +22,8 @@ _LEVEL = re.compile(r"\[[^\]]*\]")
 def coefficients_of_result(result: Results) -> list[Coefficient]:
     model, params = result.model, np.asarray(result.params, float).ravel("F")
     numbers = np.array([params, _figures(result, "bse"), _figures(result, "pvalues")])
+    if isinstance(model, OrderedModel):
+        numbers[:, model.k_vars :] = _cut_points(result, params, model.k_vars)
     found = []
     for (name, equation, column), figures in zip(_names(model), numbers.T, strict=True):
         term = _LEVEL.sub("", column)
@@ -35,6 +38,16 @@ def describe_errors(result: Results) -> str | None:
     """Its standard errors are statsmodels' own, under that package's name for them."""
     cov_type = getattr(getattr(result, "results_constrained", result), "cov_type", "nonrobust")
     return None if cov_type == "nonrobust" else f"statsmodels' {cov_type} standard errors"
+
+
+def _cut_points(result: Results, params: Floats, first: int) -> Floats:
+    """Their estimates, errors and p-values. After the first, statsmodels holds the gaps' logs."""
+    gaps = np.exp(params[first + 1 :])
+    cuts, slopes = np.cumsum([params[first], *gaps]), np.tri(len(gaps) + 1) * [1, *gaps]
+    se = np.full(len(cuts), np.nan)
+    if np.isfinite(_figures(result, "bse")).all():
+        se = np.sqrt(np.vecdot(slopes @ np.asarray(result.cov_params())[first:, first:], slopes))
+    return np.array([cuts, se, 2 * ndtr(-np.abs(cuts / se))])
 
 
 def _figures(result: Results, name: str) -> Floats:
@@ -62,6 +75,6 @@ def _names(model: LikelihoodModel) -> list[tuple[str, str | None, str]]:
         equations = [*["hurdle"] * width, *[None] * (n_zero - width), *["count"] * width]
     equations += [None] * (len(names) - len(equations))
     columns = [n.removeprefix(prefix) if e else n for n, e in zip(names, equations, strict=True)]
-    if isinstance(model, OrderedModel):  # Its later thresholds are held as the logs of their gaps.
-        columns[width + 1 :] = [f"log gap to {name}" for name in names[width + 1 :]]
+    if isinstance(model, OrderedModel):
+        columns[width:] = [f"cut{number + 1}" for number in range(len(names) - width)]
     return list(zip(names, equations, columns, strict=True))
