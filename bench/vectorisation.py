@@ -3,7 +3,8 @@
 python bench/vectorisation.py
 
 It reads the compiler's own report, so it needs no quiet machine. A loop over `i` must be
-vectorised in the AVX2 and AVX-512 builds, unless its line says `# scalar` and why.
+vectorised in the AVX2 and AVX-512 builds of both precisions, unless its line says `# scalar`
+and why.
 """
 
 import os
@@ -24,15 +25,15 @@ def compiler_report():
         return subprocess.run(command, env=environment, capture_output=True, text=True).stderr
 
 
-def vectorised_lines(report, translation):
-    """Maps the C lines in the report to the source lines that Cython's comments name."""
+def scalar_lines(report, translation):
+    """The source lines, as Cython's comments name them, of which the report says nothing."""
     origins, origin = [None], None
     for line in translation.read_text().splitlines():
         if found := re.search(r'/\* "\S*?(\w+\.p[xy][ix])":(\d+)', line):
             origin = found[1], int(found[2])
         origins.append(origin)
     pattern = re.escape(str(translation)) + r":(\d+):\d+: optimized: loop vectorized"
-    return {origins[int(number)] for number in re.findall(pattern, report)}
+    return set(origins) - {origins[int(number)] for number in re.findall(pattern, report)}
 
 
 def main():
@@ -45,8 +46,8 @@ def main():
     report, lost = compiler_report(), 0
     for variant in ("avx2", "avx512"):
         translations = Path("build/release/c").glob(f"*_{variant}/**/*.c")
-        done = set().union(*(vectorised_lines(report, path) for path in translations))
-        missed = [(path, number) for path, number in loops if (path.name, number) not in done]
+        failed = set().union(*(scalar_lines(report, path) for path in translations))
+        missed = [(path, number) for path, number in loops if (path.name, number) in failed]
         print(f"{variant}: {len(loops) - len(missed)} of {len(loops)} loops vectorised")
         for path, number in missed:
             print(f"  {path}:{number}")

@@ -122,6 +122,16 @@ cdef int read_tape(Form* form, Tape* tape, steps, int n_results) except -1:
     return 0
 
 
+cdef uint64_t find_costly_leaves(const Tape* tape, int n_leaves) noexcept:
+    """The leaves that need Phi2, or none if all do."""
+    cdef uint64_t leaves = 0, every = ~0ULL >> (64 - n_leaves)
+    cdef int position
+    for position in range(tape.n_steps):
+        if tape.steps[position].operation == LOG_BIVARIATE_CDF:
+            leaves |= tape.steps[position].needed_at & every
+    return 0 if leaves == every else leaves
+
+
 cdef class Family:
     """Made by `binary`, `selection` or `crisis`, or by nonnest.families.tracing."""
 
@@ -139,8 +149,11 @@ cdef class Family:
         self.form.kind, self.form.link = kind, LINKS[link]
         self.form.n_indices, self.form.n_leaves = n_indices, n_leaves
         self.form.transforms, self.form.n_responses = &self.transform_codes[0], n_responses
+        if kind == SELECTION:
+            self.form.costly_leaves = 0b110
         if kind == TAPE:
             read_tape(&self.form, &self.form.likelihood, steps, 1)
+            self.form.costly_leaves = find_costly_leaves(&self.form.likelihood, n_leaves)
             read_tape(&self.form, &self.form.chances, chance_steps, n_leaves)
 
     def __dealloc__(self):

@@ -45,6 +45,7 @@ cdef struct Form:
     Tape chances  # Its last steps are the probabilities of the leaves.
     int tape_rows  # The working memory that playing either can take.
     const Transform* transforms  # One for each index.
+    uint64_t costly_leaves  # A sweep is faster if the rows that end among these come first.
     int n_responses  # Observed numbers in a row, such as a density's y.
 
 cdef struct Tile:
@@ -230,11 +231,13 @@ cdef inline int load_weights(
 ) noexcept nogil:
     """A tile's weights, times `shares` unless that is NULL. Returns its padded length."""
     cdef int i, n = rows_in_tile(data.n_rows, number)
-    cdef double one = 1
     if data.weights:
         copy_padded(<const char*> (data.weights + number * TILE), sizeof(double), n, out)
     else:
-        copy_padded(<const char*> &one, 0, n, out)
+        for i in range(padded(n)):
+            out[i] = 1
+        for i in range(n, padded(n)):
+            out[i] = 0
     for i in range(n if shares else 0):
         out[i] *= shares[number * TILE + i]
     return padded(n)

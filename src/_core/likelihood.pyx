@@ -174,6 +174,8 @@ cdef class Likelihood:
             total = self.data.n_rows
             for i in range(self.data.n_rows):
                 seen |= self.data.leaves[i]
+                if seen == ~0ULL >> (64 - self.data.form.n_leaves):
+                    break
         self.total_weight, self.seen_leaves = total, seen
         self.mean_weight, self.least_weight = (total / count, least) if count else (1.0, 1.0)
         for i in range(self.data.form.n_indices):

@@ -17,6 +17,7 @@ from nonnest._core.search cimport CONVERGED, NOT_IDENTIFIED, Search
 cdef const Kernels* kernels = active_kernels()
 
 cdef enum:
+    FEW_ROWS = 80  # A smaller probit or logit saves less in single precision than the check costs.
     SINGLE_STEPS = 12  # A climb that needs more is seldom on its way to a maximum.
 
 cdef double SINGLE_CONDITION = 1e3  # Up to here, a Hessian in single precision keeps three digits.
@@ -45,7 +46,10 @@ cdef class Batch:
     cdef const Py_ssize_t[:, :] rows
     cdef const double[:, :] weights
     cdef const double[:, :, :] responses
-    cdef Py_ssize_t[::1] picked
+    # Where each of the likelihood's rows is in its sample, and in the matrices.
+    cdef Py_ssize_t[::1] places, picked
+    cdef bint is_reordered
+    cdef double[::1] spare
     cdef Py_ssize_t sample
     cdef const RowOutputs* own_view  # One at the sample's own leaves, or NULL.
     cdef bint has_own_rows  # The fit has filled `own_view` on its way.
@@ -68,37 +72,68 @@ cdef class Batch:
             or (rows is None and self.likelihood.n_params and self.given.n_rows < np.prod(shape))
         ):
             raise ValueError("The matrices, leaves, rows, weights and responses do not match.")
+        self.places = np.arange(shape[1] + 1, dtype=np.intp)
         self.picked = np.empty(shape[1] + 1, np.intp)
+        self.spare = np.empty(shape[1] + 1)
+        self.is_reordered = self.likelihood.data.form.costly_leaves != 0
         self.likelihood.given = self.given
-        if rows is not None or weights is not None:
+        if rows is not None or weights is not None or self.is_reordered:
             self.likelihood.rows_given = &self.picked[0]
+
+    cdef Py_ssize_t find_places(self, const char* leaves, const char* weights) noexcept nogil:
+        """List a sample's rows that have weight, the costly ones first, and count them."""
+        cdef uint64_t costly = self.likelihood.data.form.costly_leaves
+        cdef Py_ssize_t* places = &self.places[0]
+        cdef Py_ssize_t* later = &self.picked[0]
+        cdef Py_ssize_t i, place, n = 0, n_later = 0, size = self.leaves.shape[1]
+        cdef Py_ssize_t stride = self.weights.strides[1] if weights else 0
+        for i in range(size):
+            places[n] = i
+            n += weights == NULL or (<const double*> (weights + i * stride))[0] > 0
+        stride = self.leaves.strides[1]
+        for i in range(n if costly else 0):
+            place = places[i]
+            places[i - n_later] = later[n_later] = place
+            n_later += (<const uint64_t*> (leaves + place * stride))[0] & costly == 0
+        memcpy(places + n - n_later, later, n_later * sizeof(Py_ssize_t))
+        return n
+
+    cdef Py_ssize_t pick_rows(self, Py_ssize_t sample) except -1 nogil:
+        """Take the sample's leaves, weights and row numbers, in the order of `places`."""
+        cdef Data* data = &self.likelihood.data
+        cdef const char* leaves = <const char*> &self.leaves[sample, 0]
+        cdef const char* weights = <const char*> &self.weights[sample, 0] if data.weights else NULL
+        cdef const Py_ssize_t* places = &self.places[0]
+        cdef Py_ssize_t* picked = &self.picked[0]
+        cdef Py_ssize_t i, n = self.find_places(leaves, weights)
+        cdef Py_ssize_t first = sample * self.leaves.shape[1]
+        cdef size_t n_given = self.given.n_rows
+        cdef bint stray = False
+        take(n, places, leaves, self.leaves.strides[1], <void*> data.leaves)
+        if weights:
+            take(n, places, weights, self.weights.strides[1], <void*> data.weights)
+        if self.rows is None:
+            for i in range(n):
+                picked[i] = first + places[i]
+        else:
+            for i in range(n):
+                picked[i] = self.rows[sample, places[i]]
+                stray |= <size_t> picked[i] >= n_given
+        if stray and data.n_params:
+            raise ValueError("A sample names a row that the matrices do not have.")
+        return n
 
     cdef int load(self, Py_ssize_t sample) except -1 nogil:
         """Fill the likelihood with a sample. Returns whether that can identify the model."""
         cdef Data* data = &self.likelihood.data
-        cdef uint64_t* leaves = <uint64_t*> data.leaves
-        cdef double* weights = <double*> data.weights
-        cdef Py_ssize_t* picked = &self.picked[0]
-        cdef Py_ssize_t i, r, n = 0, size = self.leaves.shape[1]
-        cdef bint listed = self.rows is not None, stray = False
-        if not listed and weights == NULL:
-            n = size
-            copy_leaves(self.leaves, sample, leaves)
+        cdef Py_ssize_t i, r, size = self.leaves.shape[1], n = size
+        if self.likelihood.rows_given:
+            n = self.pick_rows(sample)
         else:
-            for i in range(size):
-                picked[n] = self.rows[sample, i] if listed else sample * size + i
-                stray |= <size_t> picked[n] >= <size_t> self.given.n_rows
-                leaves[n] = self.leaves[sample, i]
-                if weights:
-                    weights[n] = self.weights[sample, i]
-                n += weights == NULL or weights[n] > 0
-            if stray and data.n_params:
-                raise ValueError("A sample names a row that the matrices do not have.")
+            copy_leaves(self.leaves, sample, <uint64_t*> data.leaves)
         for r in range(data.form.n_responses):
-            n = 0
-            for i in range(size):
-                self.likelihood.own_responses[r, n] = self.responses[r, sample, i]
-                n += weights == NULL or self.weights[sample, i] > 0
+            for i in range(n):
+                self.likelihood.own_responses[r, i] = self.responses[r, sample, self.places[i]]
         data.n_rows, self.likelihood.first_given, self.sample = n, sample * size, sample
         self.likelihood.prepare()
         self.search.find_outliers()
@@ -108,11 +143,11 @@ cdef class Batch:
         )
 
     cdef void find_own_view(self, const RowOutputs* views, Py_ssize_t n_views) noexcept nogil:
-        cdef const Data* data = &self.likelihood.data
-        cdef Py_ssize_t v, n = data.n_rows
+        cdef Py_ssize_t v, n = self.leaves.shape[1]
+        cdef const uint64_t* leaves = &self.leaves[self.sample, 0]
         self.own_view, self.has_own_rows = NULL, False
-        for v in range(n_views):
-            if memcmp(views[v].leaves + self.sample * n, data.leaves, n * sizeof(uint64_t)) == 0:
+        for v in range(n_views if self.leaves.strides[1] == sizeof(uint64_t) else 0):
+            if memcmp(views[v].leaves + self.sample * n, leaves, n * sizeof(uint64_t)) == 0:
                 self.own_view = &views[v]
                 return
 
@@ -129,13 +164,29 @@ cdef class Batch:
             dot(n, self.search.step, sums + 1) < ACCURACY * ACCURACY * self.search.lightest()
         )
 
+    cdef bint suits_single(self) noexcept nogil:
+        cdef const Data* data = &self.likelihood.data
+        if data.form.kind == BINARY and data.n_rows < FEW_ROWS:
+            return False
+        return not (self.search.uses_term or data.wide or self.search.rounding() > FAR_OUT)
+
+    cdef bint adopt(self, const double* start) except -1 nogil:
+        """Centre a density on `start`, in single precision if that can evaluate it."""
+        whitening.to_theta(&self.likelihood.data, start, self.search.here.theta)
+        self.search.is_single = self.suits_single()
+        cdef bint is_start = self.search.adopt(start), was_single = self.search.is_single
+        self.search.is_single = False
+        if was_single and not (is_start and self.suits_single()):
+            return self.search.adopt(start)
+        return is_start
+
     cdef int climb(self) except -1 nogil:
         """Take the steps in single precision, and check where they lead in double.
 
         If they find no clear peak, start again in double precision, which alone says why not.
         """
         cdef size_t size = self.search.n * sizeof(double)
-        if self.search.uses_term or self.likelihood.data.wide or self.search.rounding() > FAR_OUT:
+        if not self.suits_single():
             return self.search.attempt(True)
         memcpy(self.search.origin, self.search.here.theta, size)
         self.search.is_single = True
@@ -156,7 +207,7 @@ cdef class Batch:
             self.climb()
             if self.search.best.sums[0] == -INFINITY:
                 return self.fit_afresh()
-        elif self.likelihood.has_heavy_tails or not self.search.adopt(start):
+        elif self.likelihood.has_heavy_tails or not self.adopt(start):
             return self.fit_afresh()
         else:
             self.climb()
@@ -193,17 +244,34 @@ cdef class Batch:
     cdef void evaluate(self, const double* theta, const RowOutputs* view, int order) noexcept nogil:
         """Fill the view, if there is one. With an `order` above 0, also the trial point's sums."""
         cdef const Data* data = &self.likelihood.data
-        cdef Py_ssize_t n = data.n_params, first = self.sample * data.n_rows
+        cdef Py_ssize_t i, j, n = data.n_params, first = self.sample * data.n_rows
+        cdef uint64_t* leaves = <uint64_t*> &self.spare[0]
         cdef Sweep job = whole_sweep(data, theta, order)
         if view:
             job.leaves, job.row_values = view.leaves + first, view.values + first
+        if view and self.is_reordered:
+            for i in range(data.n_rows if view != self.own_view else 0):
+                leaves[i] = job.leaves[self.places[i]]
+            job.leaves = data.leaves if view == self.own_view else <const uint64_t*> leaves
         if view and view.scores:
             job.row_scores, job.order = view.scores + first * n, 2
         if job.order:
             job.sums = self.search.trial.sums
         kernels.sweep(data, &job, self.search.space)
+        if view and self.is_reordered:
+            self.restore_order(job.row_values)
+            for j in range(n if job.row_scores else 0):
+                self.restore_order(job.row_scores + j * data.n_rows)
         if job.row_scores:
             unpack(n, job.sums + 1 + n, view.hessians + self.sample * n * n)
+
+    cdef void restore_order(self, double* values) noexcept nogil:
+        cdef Py_ssize_t i, n = self.likelihood.data.n_rows
+        cdef const Py_ssize_t* places = &self.places[0]
+        cdef double* found = &self.spare[0]
+        memcpy(found, values, n * sizeof(double))
+        for i in range(n):
+            values[places[i]] = found[i]
 
     cdef check_rows_stay(self):
         if self.weights is not None and not (np.asarray(self.weights) > 0).all():
@@ -256,6 +324,15 @@ cdef class Batch:
                         if not (self.has_own_rows and &views[v] == self.own_view):
                             self.evaluate(self.search.best.theta, &views[v], 0)
         return results, counts, outputs
+
+
+cdef inline void take(
+    Py_ssize_t n, const Py_ssize_t* places, const char* source, Py_ssize_t stride, void* out
+) noexcept nogil:
+    """Copy the eight-byte items at these places."""
+    cdef Py_ssize_t i
+    for i in range(n):
+        memcpy(<char*> out + 8 * i, source + places[i] * stride, 8)
 
 
 cdef void copy_leaves(const uint64_t[:, :] leaves, Py_ssize_t sample, uint64_t* out) noexcept nogil:

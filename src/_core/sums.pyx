@@ -25,15 +25,17 @@ cdef struct Queue:
     Product[QUEUE] products
 
 
-cdef void add_strip(int n, const real* a, const real* b, Row* c, double* out) noexcept nogil:
+cdef inline void add_strip(
+    int n, const real* a, const real* b, Row* c, int width, double* out
+) noexcept nogil:
     cdef real[STRIP] totals = [0, 0, 0, 0, 0, 0, 0, 0]
     cdef real shared
     cdef Py_ssize_t i, j
     for i in range(n):
         shared = a[i] * b[i]
-        for j in range(STRIP):
+        for j in range(width):
             totals[j] += shared * c[j][i]
-    for j in range(STRIP):
+    for j in range(width):
         out[j] += totals[j]
 
 
@@ -60,14 +62,20 @@ cdef void flush(Queue* queue) noexcept nogil:
     queue.length = 0
 
 
-cdef inline void add_products(
+cdef void add_products(
     Queue* queue, const real* a, const real* b, Row* columns, int width, double* totals
 ) noexcept nogil:
     """Add the sum of a * b * column to each column's total, by the next flush at the latest."""
     cdef int j, done = 0
     while done + STRIP <= width:
-        add_strip(queue.n, a, b, columns + done, totals + done)
+        add_strip(queue.n, a, b, columns + done, STRIP, totals + done)
         done += STRIP
+    if done + 4 <= width:
+        add_strip(queue.n, a, b, columns + done, 4, totals + done)
+        done += 4
+    if done + 3 == width:
+        add_strip(queue.n, a, b, columns + done, 3, totals + done)
+        done += 3
     for j in range(done, width):
         queue.products[queue.length] = Product(a, b, &columns[j][0], totals + j)
         queue.length += 1
@@ -75,13 +83,37 @@ cdef inline void add_products(
             flush(queue)
 
 
+cdef void add_corner(
+    int n, const real* weights, Row* columns, int start, double* totals
+) noexcept nogil:
+    """The lower triangle of X'WX in three columns, each of which is read only once."""
+    cdef real[6] sums = [0, 0, 0, 0, 0, 0]
+    cdef real x, y, z
+    cdef Py_ssize_t i, j, k
+    columns += start
+    for i in range(n):
+        x, y, z = columns[0][i], columns[1][i], columns[2][i]
+        sums[0] += weights[i] * x * x
+        sums[1] += weights[i] * x * y
+        sums[2] += weights[i] * y * y
+        sums[3] += weights[i] * z * x
+        sums[4] += weights[i] * z * y
+        sums[5] += weights[i] * z * z
+    for j in range(3):
+        for k in range(j + 1):
+            totals[triangle(start + j) + start + k] += sums[triangle(j) + k]
+
+
 cdef inline void add_block(
     Queue* queue, Row* columns, const real* weights, const int* rows, const int* span,
     double* totals,
 ) noexcept nogil:
     """Add to the lower triangle of X'WX, in the rows and columns between each pair of bounds."""
-    cdef int j, left = span[0]
-    for j in range(rows[0], rows[1]):
+    cdef int j, top = rows[0], left = span[0]
+    if top == left and top + 3 <= min(rows[1], span[1]):
+        add_corner(queue.n, weights, columns, top, totals)
+        top += 3
+    for j in range(top, rows[1]):
         add_products(
             queue, weights, columns[j], columns + left, min(span[1], j + 1) - left,
             totals + triangle(j) + left,

@@ -23,34 +23,87 @@ cdef void binary_family(Link link, Tile* tile) noexcept nogil:
 cdef void selection_family(Tile* tile) noexcept nogil:
     """Indices: selection, outcome and atanh(rho). Only selected rows pay for Phi2."""
     cdef int[TILE + LANES] selected
-    cdef Row h, k, odds, sign
+    cdef uint64_t[TILE] leaves
+    cdef Row[3] index
     cdef Row[10] terms
-    cdef Py_ssize_t i, row, n = list_rows(tile, 0b110, selected)
-
-    # A row that was not selected is a probit's zero. The others are overwritten below.
-    if tile.order >= 1:
-        memset(tile.first + 1, 0, 2 * sizeof(Row))
-    if tile.order == 2:
-        memset(tile.second + 1, 0, 5 * sizeof(Row))
-    binary_family(PROBIT, tile)
-    if n == 0:
+    cdef Py_ssize_t i, row, n = count_leading(tile, 0b110)
+    if n >= 0:
+        selected_terms(padded(n), tile.order, tile.index, tile.leaves, <Row*> tile.value)
+        unselected_terms(tile, n)
         return
+    unselected_terms(tile, 0)
+    n = list_rows(tile, 0b110, selected)
     for i in range(n):  # scalar: it gathers
         row = (<volatile int*> selected)[i]
-        sign[i] = <int> tile.leaves[row] - 3
-        h[i], k[i], odds[i] = tile.index[0][row], tile.index[1][row], tile.index[2][row]
-    for i in range(n):
-        k[i] *= sign[i]
-        odds[i] = vector_exp(sign[i] * odds[i])
-    bivariate_log_cdf(n, h, k, odds, terms[0])
-    if tile.order >= 1:
-        selected_derivatives(n, h, k, odds, sign, terms)
+        leaves[i], index[0][i] = tile.leaves[row], tile.index[0][row]
+        index[1][i], index[2][i] = tile.index[1][row], tile.index[2][row]
+    selected_terms(n, tile.order, index, leaves, terms)
     if tile.order == 2:
         scatter(n, selected, terms, 10, <Row*> tile.value)
     elif tile.order == 1:
         scatter(n, selected, terms, 4, <Row*> tile.value)
     else:
         scatter(n, selected, terms, 1, <Row*> tile.value)
+
+
+cdef void unselected_terms(Tile* tile, Py_ssize_t first) noexcept nogil:
+    """Treat the rows from `first` on as not selected, which makes each a probit's zero."""
+    cdef Row x
+    cdef Choice choice
+    cdef Row* out = <Row*> tile.value
+    cdef Py_ssize_t i, n = tile.n - first
+    for i in range(n):
+        x[i] = -tile.index[0][first + i]
+    fill(padded(n) - n, x + n, 0)
+    if tile.order == 0:
+        normal_log_cdf(padded(n), x, choice.log_cdf)
+    else:
+        probit_choice(padded(n), x, &choice)
+    memcpy(out[0] + first, choice.log_cdf, n * sizeof(real))
+    for i in range(first, tile.n if tile.order >= 1 else 0):
+        out[1][i], out[2][i], out[3][i] = -choice.slope[i - first], 0, 0
+    for i in range(first, tile.n if tile.order == 2 else 0):
+        out[4][i] = choice.curvature[i - first]
+        out[5][i] = out[6][i] = out[7][i] = out[8][i] = out[9][i] = 0
+
+
+cdef void selected_terms(
+    int n, int order, Row* index, const uint64_t* leaves, Row* terms
+) noexcept nogil:
+    cdef Row k, odds, sign
+    cdef Py_ssize_t i
+    for i in range(n):
+        sign[i] = -1 if leaves[i] == 2 else 1
+        k[i] = sign[i] * index[1][i]
+    cdef real agreeing = vector_exp(index[2][0]), opposing = vector_exp(-index[2][0])
+    if is_constant(n, index[2]):
+        for i in range(n):
+            odds[i] = opposing if sign[i] < 0 else agreeing
+    else:
+        for i in range(n):
+            odds[i] = vector_exp(sign[i] * index[2][i])
+    bivariate_log_cdf(n, index[0], k, odds, terms[0])
+    if order >= 1:
+        selected_derivatives(n, order, index[0], k, odds, sign, terms)
+
+
+cdef inline bint is_constant(int n, const real* x) noexcept nogil:
+    cdef Bits differences = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        differences |= to_bits(x[i]) ^ to_bits(x[0])
+    return differences == 0
+
+
+cdef inline int count_leading(const Tile* tile, uint64_t leaves) noexcept nogil:
+    """How many rows end among `leaves` if they all come first, and otherwise -1."""
+    cdef uint64_t later = 0, count = 0
+    cdef Py_ssize_t i
+    for i in range(tile.n):
+        count += tile.leaves[i] & leaves != 0
+    for i in range(<Py_ssize_t> count, tile.n):
+        later |= tile.leaves[i]
+    return -1 if later & leaves else <int> count
 
 
 cdef inline int list_rows(const Tile* tile, uint64_t leaves, int* rows) noexcept nogil:
@@ -74,22 +127,23 @@ cdef inline void scatter(int n, const int* rows, Row* terms, int count, Row* out
 
 
 cdef inline void selected_derivatives(
-    int n, const real* h, const real* k, const real* odds, const real* sign, Row* terms
+    int n, int order, const real* h, const real* k, const real* odds, const real* sign, Row* terms
 ) noexcept nogil:
     cdef Slopes slopes
-    cdef real by_h, by_k, by_rho, by_angle, corner, rho, inverse, cosh, sech
+    cdef real by_h, by_k, by_rho, by_angle, corner, rho
+    cdef Row coshes, sechs
     cdef Py_ssize_t i
     bivariate_slopes(n, h, k, odds, terms[0], &slopes)
     for i in range(n):
-        inverse = 1 / odds[i]
-        cosh = 0.5 * (odds[i] + inverse)
-        sech = 1 / cosh
-        rho = 0.5 * (odds[i] - inverse) * sech
+        coshes[i] = 0.5 * (odds[i] + 1 / odds[i])
+        sechs[i] = 1 / coshes[i]
+        terms[1][i] = slopes.h[i]
+        terms[2][i] = sign[i] * slopes.k[i]
+        terms[3][i] = sign[i] * (slopes.corner[i] * sechs[i])
+    for i in range(n if order == 2 else 0):
+        rho = (odds[i] - coshes[i]) * sechs[i]
         by_h, by_k, corner = slopes.h[i], slopes.k[i], slopes.corner[i]
-        by_rho, by_angle = corner * cosh, corner * sech
-        terms[1][i] = by_h
-        terms[2][i] = sign[i] * by_k
-        terms[3][i] = sign[i] * by_angle
+        by_rho, by_angle = corner * coshes[i], corner * sechs[i]
         terms[4][i] = -by_h * (h[i] + by_h) - rho * by_rho
         terms[5][i] = sign[i] * (by_rho - by_h * by_k)
         terms[6][i] = -by_k * (k[i] + by_k) - rho * by_rho

@@ -111,16 +111,12 @@ cdef void apply_bivariate(int n, int order, const real** x, Row* out) noexcept n
     if order:
         fill(n, ones, 1)
         replace_infinities(n, x[0], x[1], h, k, odds)
-        selected_derivatives(n, h, k, odds, ones, out)
+        selected_derivatives(n, order, h, k, odds, ones, out)
 
 
 cdef void apply_gamma(Operation operation, int n, const real* x, Row* out) noexcept nogil:
     """The argument is often one parameter, the same in every row, and then needs few lanes."""
-    cdef Bits differences = 0
-    cdef Py_ssize_t i, j
-    for i in range(n):
-        differences |= to_bits(x[i]) ^ to_bits(x[0])
-    cdef int count = n if differences else min(n, <int> LANES)
+    cdef int j, count = min(n, <int> LANES) if is_constant(n, x) else n
     if operation == LOG_GAMMA:
         log_gamma(count, x, out)
     else:
@@ -156,11 +152,16 @@ cdef void apply_where_needed(
     cdef Row[3] gathered
     cdef Row[11] terms
     cdef const real* inputs[3]
-    cdef int n = list_rows(tile, step.needed_at, rows)
+    cdef int n = count_leading(tile, step.needed_at)
     cdef int count = <int> count_terms(step.n_inputs, order)
     cdef Py_ssize_t i, j
+    if n > 0:
+        apply(step.operation, padded(n), order, x, out)
     for j in range(count):
-        fill(tile.n, out[j], 0)
+        fill(tile.n - max(n, 0), out[j] + max(n, 0), 0)
+    if n >= 0:
+        return
+    n = list_rows(tile, step.needed_at, rows)
     for j in range(step.n_inputs):
         inputs[j] = &gathered[j][0]
         for i in range(n):  # scalar: it gathers
