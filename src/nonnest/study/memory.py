@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nonnest.errors import InputError
-from nonnest.study.streams import BLOCK_ROWS
+from nonnest.study.streams import BATCH_ROWS
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # glibc takes requests below 128 KiB from its heap, and adapts to those of up to 32 MiB.
@@ -45,7 +45,7 @@ def available_bytes() -> float:
 
 def check_rows(n: int, row_bytes: int = 128, workers: int = 1) -> None:
     """The default is what the smallest design needs."""
-    needed = max(n, BLOCK_ROWS) * row_bytes * workers
+    needed = max(n, BATCH_ROWS) * row_bytes * workers
     _check(needed, f"for samples of {n:,} rows", "Use a smaller n, or fewer jobs.")
 
 

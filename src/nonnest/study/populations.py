@@ -17,7 +17,7 @@ from nonnest.comparison.sample import Sampling
 from nonnest.errors import InputError
 from nonnest.study.clusters import ClusterDesign, Grouping, by_cluster, shuffled_within
 from nonnest.study.distributions import Column, Columns, JointDistribution
-from nonnest.study.streams import Streams, block_size
+from nonnest.study.streams import Streams, block_size, by_block
 
 OUTCOME = "y"
 PILOT_ROWS = 4096
@@ -88,6 +88,10 @@ class Population(ABC):
     cluster_design: ClusterDesign | None = None
     is_blockwise = True
 
+    @property
+    def has_clusters(self) -> bool:
+        return self.cluster_design is not None
+
     @abstractmethod
     def describe(self) -> object: ...
 
@@ -96,10 +100,13 @@ class Population(ABC):
         raise NotImplementedError
 
     def draw(self, seed: int, cell: Mapping[str, float], wanted: range) -> Samples:
-        count = block_size(int(cell["n"]))
-        number, first = divmod(wanted.start, count)
-        block = self.block(Streams(seed, cell).of_block(number), (count, int(cell["n"])))
-        return block.select(slice(first, first + len(wanted)))
+        """With clusters, the replications must lie within one block."""
+        n, streams, parts = int(cell["n"]), Streams(seed, cell), []
+        for run in by_block(wanted, n):
+            number, first = divmod(run.start, block_size(n))
+            block = self.block(streams.of_block(number), (block_size(n), n))
+            parts.append(block.select(slice(first, first + len(run))))
+        return parts[0] if len(parts) == 1 else _in_turn(parts)
 
     def pilot(self, cell: Mapping[str, float]) -> Samples:
         """One large data set, the same for every seed. Its clusters are for the tests to see."""
@@ -137,6 +144,10 @@ class ResampledRows(Population):
 
     def describe(self) -> str:
         return f"{self.size} rows, resampled"
+
+    @property
+    def has_clusters(self) -> bool:
+        return super().has_clusters or self.clusters is not None
 
     @cached_property
     def cluster_sizes(self) -> Floats:
@@ -273,6 +284,20 @@ def _as_columns(table: object, n: int) -> Columns:
         )
     # The function may fill the same buffers on its next call.
     return {name: column.copy() for name, column in columns.items()}
+
+
+def _in_turn(parts: list[Samples]) -> Samples:
+    """The data sets of several blocks, which have no clusters."""
+    columns = parts[0].columns
+    if parts[0].rows is None:
+        columns = {name: _joined([part.columns[name] for part in parts]) for name in columns}
+    uniforms, rows, weights = (
+        cast(np.ndarray, None if arrays[0] is None else np.concatenate(arrays))
+        for arrays in zip(
+            *[(part.uniforms, part.rows, part.weights) for part in parts], strict=True
+        )
+    )
+    return Samples(columns, uniforms, rows, weights=weights)
 
 
 def _joined(parts: list[Column]) -> Column:

@@ -18,7 +18,7 @@ from nonnest.study.fitters import Fitter, ModelFitter
 from nonnest.study.matchups import Matchup
 from nonnest.study.outcome_codes import Measured
 from nonnest.study.populations import OUTCOME, Population, Samples
-from nonnest.study.streams import by_block
+from nonnest.study.streams import BATCH_ROWS, BLOCK_ROWS, by_block
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +55,6 @@ class DataProcess:
     regressors: frozenset[str]
 
     def draw(self, seed: int, cell: Cell, wanted: range) -> Samples:
-        """Replications that lie within one block."""
         return self._completed(self.population.draw(seed, cell.values, wanted), cell)
 
     def pilot(self, cell: Cell) -> Samples:
@@ -134,7 +133,9 @@ class Simulation:
 
     def run(self, seed: int, task: Task) -> Finished:
         seconds, chunks = dict.fromkeys(PHASES, 0.0), []
-        for wanted in by_block(task.replications, task.cell.n):
+        # Sums over clusters are padded block by block, and Python's fits gain nothing from more.
+        joins = self.is_compiled and not self.process.population.has_clusters
+        for wanted in by_block(task.replications, task.cell.n, BATCH_ROWS if joins else BLOCK_ROWS):
             with _timed(seconds, "draw"):
                 samples = self.process.draw(seed, task.cell, wanted)
             fields = self.analyse(samples, task.cell, seconds)

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+BLOCK_ROWS = 2**15  # Drawn from one stream. Another size would give every seed other data.
 # Enough rows to make Python's share of the work small, and few enough to stay in the cache.
-BLOCK_ROWS = 2**15
+BATCH_ROWS = 4 * BLOCK_ROWS
 
 
 def block_size(n: int) -> int:
@@ -17,9 +18,9 @@ def block_size(n: int) -> int:
     return max(1, BLOCK_ROWS // n)
 
 
-def by_block(replications: range, n: int) -> Iterator[range]:
-    """Split consecutive replications where one block ends and the next begins."""
-    size = block_size(n)
+def by_block(replications: range, n: int, rows: int = BLOCK_ROWS) -> Iterator[range]:
+    """Split consecutive replications into runs of whole blocks, with at most `rows` if they can."""
+    size = block_size(n) * max(1, rows // max(n, BLOCK_ROWS))
     for first in range(replications.start // size * size, replications.stop, size):
         yield range(max(first, replications.start), min(first + size, replications.stop))
 
