@@ -187,3 +187,28 @@ def test_fits_that_compare_would_not_put_together_are_refused():
 def test_bad_clusters_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         described(**options)
+
+
+def test_clusters_that_lean_to_a_middle_outcome_are_simulated_so():
+    data = clustered([20] * 300)
+    other = 2 * np.random.default_rng(1).integers(2, size=len(data))
+    data["y"] = np.where(special.ndtr(data.e) < 1 / (1 + 2 * np.exp(-0.8 * data.x)), 1, other)
+    truth, rival = fits(data, "multinomial")
+    drawn = run(truth, rival, 6000, 1).data(0)
+    seen, simulated = (
+        alike((rows.y == 1) - pd.Series(truth.predict(rows)[:, 1]), rows.unit)
+        for rows in (data, drawn)
+    )
+    assert seen > 0.25
+    assert simulated == pytest.approx(seen, abs=0.08)
+    refitted = Outline("multinomial", "y ~ x").fit(drawn, cluster="unit")
+    assert (np.abs(refitted.params - truth.params) < 4 * refitted.bse).all()
+
+
+def test_clusters_that_differ_only_in_their_amounts_are_seen_to():
+    data = clustered([20] * 200)
+    data["v"], noise = np.random.default_rng(1).normal(size=(2, len(data)))
+    data["seen"], data["amount"] = data.v > noise, data.x + data.e
+    truth, rival = fits(data, "heckman", ("seen + amount ~ v | x", "seen + amount ~ v | z"))
+    drawn = run(truth, rival, 4000, 1).data(0).dropna()
+    assert alike(drawn.amount - drawn.x, drawn.unit) > 0.15

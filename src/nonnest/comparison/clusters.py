@@ -59,8 +59,8 @@ def cluster_fault(a: Candidate, b: Candidate, circumstances: Circumstances) -> s
         name = circumstances.models[more < 0].name
         if abs(more) > _HARMLESS or abs(more) == extra:
             return (
-                f"Model {name} has parameters that each belong to one cluster, such as the "
-                f"clusters' own dummies: {abs(more)} more than its rival. No clustered test of "
+                f"Model {name} has more parameters than its rival that each belong to one cluster, "
+                "such as the clusters' own dummies. No clustered test of "
                 "those exists. Give both models the dummies or neither, or leave out the clusters."
             )
     assert a.clusters is not None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonnest._typing import Integers, LeafSets
+from nonnest._typing import Floats, Integers, LeafSets
 from nonnest.errors import InputError, option, suggestion
 
 
@@ -87,6 +87,12 @@ class Outcomes:
         )
 
     @cached_property
+    def membership(self) -> Floats:
+        """1 where an outcome, a row, holds a leaf, and otherwise 0."""
+        numbers = np.arange(len(self.leaf_names), dtype=np.uint64)
+        return (self.masks[:, None] >> numbers & np.uint64(1)).astype(float)
+
+    @cached_property
     def masks(self) -> LeafSets:
         return np.array(self.sets, np.uint64)
 
@@ -107,5 +113,4 @@ class Outcomes:
                 "The observed outcomes overlap or miss a leaf, so a leaf does not determine y. "
                 f"Simulate from the model without {option('observed')}."
             )
-        numbers = np.arange(len(self.leaf_names), dtype=np.uint64)
-        return (self.masks[:, None] >> numbers & np.uint64(1)).argmax(axis=0)[leaves]
+        return self.membership.argmax(axis=0)[leaves]

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,7 +33,6 @@ class DensityModel(LikelihoodModel):
 
     left_side: ClassVar[Numbers] = Numbers()
     mean_family: Family | None = None
-    _follows_uniforms = False
 
     def __init__(
         self,
@@ -73,12 +71,6 @@ class DensityModel(LikelihoodModel):
                 "Give density_model a mean=."
             )
         return self.mean_family.derivatives(indices, None, order)
-
-    def following_uniforms(self) -> Self:
-        """The same model with a slower `draw` that rises with its uniforms, for linked errors."""
-        other = copy.copy(self)
-        other._follows_uniforms = True
-        return other
 
     def simulate(self, params: ArrayLike, seed: object = None) -> np.ndarray:
         self._require_values_to_simulate()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import isnan
-from typing import ClassVar, cast
+from typing import ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,6 +54,8 @@ class LikelihoodModel(Model):
     fit_options: ClassVar[Mapping[str, Option]] = {
         "penalty": Option("a remedy for separation", choices=PENALTIES)
     }
+    _follows_uniforms = False
+    _draw_order: Sequence[int] | None = None
 
     def __init__(
         self,
@@ -305,7 +308,18 @@ class LikelihoodModel(Model):
             indices = self.indices(params, [matrix[rows.ravel()] for matrix in row_data])
         return self._draw_at(indices, uniforms)
 
+    def following_uniforms(self, order: Sequence[int] | None = None) -> Self:
+        """The same model, whose `draw` rises with its uniforms: through the codes in `order`."""
+        other = copy.copy(self)
+        other._follows_uniforms, other._draw_order = True, order
+        return other
+
     def _draw_at(self, indices: Floats, uniforms: Floats) -> np.ndarray:
+        if order := self._draw_order:
+            reached = (self.outcomes.membership[[*order]] @ self.chances(indices)).cumsum(axis=0)
+            return np.take(order, (reached[:-1] < uniforms.ravel()).sum(axis=0)).reshape(
+                uniforms.shape
+            )
         leaves = self.specification.family.draw(indices, uniforms.ravel()).reshape(uniforms.shape)
         are_codes = self._sets == tuple(1 << leaf for leaf in range(len(self.outcomes.leaf_names)))
         return leaves if are_codes else self.outcomes.codes_of(leaves)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -16,12 +16,17 @@ from numpy.random import Generator
 from nonnest._typing import Floats, Integers
 from nonnest.models.base import Model
 from nonnest.models.density import DensityModel
+from nonnest.models.likelihood_model import LikelihoodModel
 from nonnest.special import ndtr
 
 # Enough pairs of rows to measure a correlation to 0.01, at a cost that does not grow with the data.
 _MOST_ROWS, _MOST_PER_CLUSTER = 40_000, 200
 _SCORES = np.linspace(-5, 5, 81)
 _HERMITE_TERMS = 30
+# The outcomes keep their own order unless another shows this much more correlation.
+_CLEAR_GAIN = 0.05
+
+Order: TypeAlias = tuple[int, ...] | None
 
 
 class Grouping(NamedTuple):
@@ -39,7 +44,8 @@ class Grouping(NamedTuple):
 class ClusterDesign:
     """Clusters of these `sizes` fill a sample: drawn at random, or else taken in turn.
 
-    `column` names them in a data frame. The correlations are those within a cluster.
+    `column` names them in a data frame. The correlations are those within a cluster. A higher
+    error leads to a later outcome: in `outcome_order`, if there is one.
     """
 
     sizes: Integers
@@ -47,6 +53,7 @@ class ClusterDesign:
     column: str
     error_correlation: float
     regressor_correlations: Mapping[str, float]
+    outcome_order: Order = None
 
     def group(self, rng: Generator, count: int, n: int) -> Grouping:
         """The last cluster is cut short, to leave n rows. A drawn one takes at most half."""
@@ -74,23 +81,64 @@ def by_cluster(draw: Callable[[tuple[int, int]], Floats], labels: Integers) -> F
     return np.take_along_axis(draw((len(labels), int(labels.max()) + 1)), labels, axis=1)
 
 
-def following_uniforms(model: Model) -> Model:
+def following_uniforms(model: Model, order: Order) -> Model:
     """The model, such that its outcomes rise with their uniforms and so share their correlation."""
-    return model.following_uniforms() if isinstance(model, DensityModel) else model
+    return model.following_uniforms(order) if isinstance(model, LikelihoodModel) else model
 
 
-def error_correlation(model: Model, params: Floats, rows: Integers, labels: Integers) -> float:
-    """The correlation at which a model's draws would make these `rows` as alike as they are."""
+def error_dependence(
+    model: Model, params: Floats, rows: Integers, labels: Integers
+) -> tuple[float, Order]:
+    """The correlation and order at which a model's draws would make `rows` as alike as they are.
+
+    Clusters may lean to a middle outcome, which no correlation shows in the outcomes' own order.
+    """
+    own = _error_correlation(model, params, rows, labels, None)
+    if model.outcomes and len(model.outcomes.sets) > 2:
+        scores = _leaning(model, model.outcomes.membership, params, rows, labels)
+        if (other := _error_correlation(model, params, rows, labels, scores)) > own + _CLEAR_GAIN:
+            return other, _order_of(scores)
+    return own, None
+
+
+def _leaning(
+    model: Model, membership: Floats, params: Floats, rows: Integers, labels: Integers
+) -> Floats:
+    """Scores for the outcomes: those in whose residuals the clusters differ most."""
+    indices = model.indices(params, [matrix[rows] for matrix in model.row_data()])
+    chances = membership @ model.chances(indices)
+    units = np.sqrt(chances.mean(axis=1)).clip(1e-150)
+    residuals = ((model.y[rows] == np.arange(len(units))[:, None]) - chances) / units[:, None]
+    residuals -= residuals.mean(axis=1, keepdims=True)
+    sums = np.array([np.bincount(labels, each) for each in residuals])
+    scores = np.linalg.eigh(sums @ sums.T - residuals @ residuals.T)[1][:, -1] / units
+    return scores if scores[0] <= scores[-1] else -scores
+
+
+def _order_of(scores: Floats | None) -> Order:
+    return None if scores is None else tuple(np.argsort(scores).tolist())
+
+
+def _error_correlation(
+    model: Model, params: Floats, rows: Integers, labels: Integers, scores: Floats | None
+) -> float:
     is_costly = isinstance(model, DensityModel)  # It draws many outcomes to get one.
     sample = _sample_of_pairs(labels, _MOST_ROWS // 4 if is_costly else _MOST_ROWS)
     data, picked, size = model.row_data(), rows[sample][None], model.spread(params)
-    drawer = following_uniforms(model)
+    drawer = following_uniforms(model, _order_of(scores))
     draws = (
         drawer.draw(data, params, np.full(picked.shape, u), picked, size) for u in ndtr(_SCORES)
     )
-    # Of several responses, the first stands for all.
-    values = np.array([each.reshape(len(sample), -1)[:, 0] for each in (model.y[picked], *draws)])
-    return _matching_correlation(values[0], values[1:], labels[sample])
+    outcomes = np.array([each.reshape(len(sample), -1) for each in (model.y[picked], *draws)])
+    if scores is not None:
+        outcomes = scores[outcomes]
+    # Of several responses, the first stands for all but an amount that only some rows show.
+    measures = [outcomes[..., 0]] + [
+        np.nan_to_num(amounts - np.nanmean(amounts[0]))
+        for amounts in np.moveaxis(outcomes, -1, 0)[1:]
+        if np.isnan(amounts).any()
+    ]
+    return max(_matching_correlation(each[0], each[1:], labels[sample]) for each in measures)
 
 
 def column_correlation(ranks: Integers, labels: Integers) -> float:

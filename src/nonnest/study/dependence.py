@@ -12,8 +12,9 @@ import numpy as np
 from nonnest._typing import Integers
 from nonnest.comparison.coarsening import classes_seen
 from nonnest.errors import InputError, check_choice, check_count, option
+from nonnest.models.base import Model
 from nonnest.study.cells import MAX_ROWS, listed, whole
-from nonnest.study.clusters import ClusterDesign, column_correlation, error_correlation
+from nonnest.study.clusters import ClusterDesign, Order, column_correlation, error_dependence
 from nonnest.study.given import GivenModel, paired_rows
 from nonnest.study.populations import DescribedRegressors, Population, ResampledRows
 from nonnest.study.row_data import vectors_of
@@ -65,9 +66,9 @@ def with_clusters(
             f"n counts rows, and {least_n:,} rows do not fill two clusters of {typical:,.0f}. "
             f"Use a larger n, or a smaller {option('cluster_size')}."
         )
-    shares = _correlations(population, given[0], fitted, correlation)
+    shares, order = _correlations(population, given[0], fitted, correlation)
     column = fitted.column if fitted else "cluster"
-    design = ClusterDesign(sizes, size is None, column, shares.pop(_ERROR, 0.0), shares)
+    design = ClusterDesign(sizes, size is None, column, shares.pop(_ERROR, 0.0), shares, order)
     return replace(population, cluster_design=design)
 
 
@@ -143,15 +144,15 @@ def _correlations(
     truth: GivenModel,
     fitted: _FittedClusters | None,
     stated: ClusterCorrelation,
-) -> dict[str, float]:
-    """Of the errors and of each regressor that is drawn from a distribution."""
+) -> tuple[dict[str, float], Order]:
+    """Of the errors and of each regressor that is drawn from a law, then the outcomes' order."""
     if truth.function:
         if stated is not None:
             raise InputError(
                 "A function as truth draws its own regressors and errors. Leave "
                 f"{option('cluster_correlation')} out."
             )
-        return {}
+        return {}, None
     names = [_ERROR]
     if isinstance(population, DescribedRegressors):
         names += population.distribution.descriptions
@@ -165,19 +166,19 @@ def _correlations(
         check_choice("Each key of cluster_correlation", name, names)
         if isinstance(share, bool) or not isinstance(share, Real) or not 0 <= share <= 1:
             raise InputError(f"cluster_correlation must be from 0 to 1, not {share!r}.")
-    return {
-        name: float(stated[name]) if name in stated else _measured(name, truth, fitted)
-        for name in names
-    }
+    shares, order = {name: float(stated.get(name, 0)) for name in names}, None
+    if fitted and truth.fit and truth.model and np.bincount(fitted.labels).max() > 1:
+        for name in (name for name in names if name not in stated):
+            if name == _ERROR:
+                model, params = truth.model, truth.fit.params
+                shares[name], order = error_dependence(model, params, fitted.rows, fitted.labels)
+            else:
+                shares[name] = _of_column(name, truth.model, fitted)
+    return shares, order
 
 
-def _measured(name: str, truth: GivenModel, fitted: _FittedClusters | None) -> float:
-    """In the truth's own data: the correlation of its errors, or of a column. Otherwise 0."""
-    if not (fitted and truth.fit and truth.model) or np.bincount(fitted.labels).max() < 2:
-        return 0.0
-    model = truth.model
-    if name == _ERROR:
-        return error_correlation(model, truth.fit.params, fitted.rows, fitted.labels)
+def _of_column(name: str, model: Model, fitted: _FittedClusters) -> float:
+    """A column's correlation in the truth's own data, or 0 if they lack it."""
     try:
         column = model.source.column(name)[fitted.rows] if model.source else None
     except InputError:  # The data have no such column.

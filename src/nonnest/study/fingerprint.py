@@ -41,6 +41,8 @@ def take(
         data += [x for x in (population.frequencies, population.clusters) if x is not None]
     if population.cluster_design:
         data.append(population.cluster_design.sizes)
+        if order := population.cluster_design.outcome_order:
+            data.append(np.array(order))
     probes = [
         _probe(specification, fitter.model.outcomes)
         for fitter in ours

@@ -19,7 +19,7 @@ from nonnest.errors import InputError
 from nonnest.estimation.samples import SampleFits
 from nonnest.estimation.specification import STATUSES, Penalty
 from nonnest.models.base import Model
-from nonnest.study.clusters import following_uniforms
+from nonnest.study.clusters import Order, following_uniforms
 from nonnest.study.populations import Samples
 from nonnest.study.row_data import RowData, take_rows
 
@@ -146,9 +146,11 @@ class ModelFitter(Fitter):
             return None
         return fit.params if fit.converged else None
 
-    def simulate(self, samples: Samples, params: Floats, error_sd: float) -> np.ndarray:
+    def simulate(
+        self, samples: Samples, params: Floats, error_sd: float, order: Order
+    ) -> np.ndarray:
         row_data, size = self.row_data(samples), self.spread * error_sd
-        model = self.model if samples.clusters is None else following_uniforms(self.model)
+        model = self.model if samples.clusters is None else following_uniforms(self.model, order)
         return model.draw(row_data, params, samples.uniforms, samples.rows, size)
 
     def _outcomes(self, samples: Samples) -> np.ndarray:

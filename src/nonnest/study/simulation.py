@@ -85,7 +85,9 @@ class DataProcess:
 
     def _completed(self, samples: Samples, cell: Cell) -> Samples:
         if self.truth and cell.params is not None:
-            samples.y = self.truth.simulate(samples, cell.params, cell.values.get("error_sd", 1.0))
+            design, error_sd = self.population.cluster_design, cell.values.get("error_sd", 1.0)
+            order = design.outcome_order if design else None
+            samples.y = self.truth.simulate(samples, cell.params, error_sd, order)
         elif len(self.outcome_names) > 1:
             y = np.stack([samples.columns[name] for name in self.outcome_names], -1, dtype=float)
             samples.y = y.reshape(*samples.shape, -1)
