@@ -10,7 +10,7 @@ from nonnest.cli.fitting import READING, Shared, about, bind_to_common_rows, rea
 from nonnest.cli.flags import as_flag, as_labels_flag, as_model_flag
 from nonnest.data.columns import listing
 from nonnest.data.files.cells import ReadOptions, tidy
-from nonnest.data.files.read import encoding_note
+from nonnest.data.files.readers import encoding_note
 from nonnest.data.left_sides import Numbers
 from nonnest.data.syntax import left_factors
 from nonnest.errors import InputError, check_count, check_share, option_spelling

@@ -9,7 +9,7 @@ import pandas as pd
 
 from nonnest.data.columns import kind_of, listing
 from nonnest.data.files.cells import ReadOptions, fold
-from nonnest.data.files.read import read_table
+from nonnest.data.files.readers import read_table
 from nonnest.data.frames import check_text
 from nonnest.data.safe_formula import check_formula, factors_of
 from nonnest.data.syntax import names_in

@@ -17,7 +17,7 @@ from nonnest.cli.fitting import (
 )
 from nonnest.cli.options import make_outline, options_of
 from nonnest.data.files.cells import ReadOptions
-from nonnest.data.files.read import encoding_note
+from nonnest.data.files.readers import encoding_note
 from nonnest.errors import InputError, check_choice, suggestion
 from nonnest.inference.fit import Fit
 from nonnest.kinds import KINDS
