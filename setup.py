@@ -36,6 +36,8 @@ KERNEL_FLAGS = [
     "-Wno-maybe-uninitialized",
     "-Wno-overflow",  # Constants for double precision are unused in single.
     "-fno-loop-unroll-and-jam",
+    "-funroll-loops",  # Twice: more would only add to the build's time.
+    "--param=max-unroll-times=2",
     "--param=max-inline-insns-single=1000",
     "--param=vect-max-version-for-alias-checks=40",
 ]

@@ -2,7 +2,7 @@
 
 A running total vectorises only if the compiler may reorder additions, which would break the
 kernels' exp and log. So only this module and reductions.pyx are compiled that way, once for each
-instruction set.
+instruction set, and this one in both precisions.
 """
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
