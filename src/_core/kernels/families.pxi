@@ -51,7 +51,7 @@ cdef void unselected_terms(Tile* tile, Py_ssize_t first) noexcept nogil:
     cdef Row x
     cdef Choice choice
     cdef Row* out = <Row*> tile.value
-    cdef Py_ssize_t i, n = tile.n - first
+    cdef Py_ssize_t i, j, n = tile.n - first
     for i in range(n):
         x[i] = -tile.index[0][first + i]
     fill(padded(n) - n, x + n, 0)
@@ -60,11 +60,12 @@ cdef void unselected_terms(Tile* tile, Py_ssize_t first) noexcept nogil:
     else:
         probit_choice(padded(n), x, &choice)
     memcpy(out[0] + first, choice.log_cdf, n * sizeof(real))
-    for i in range(first, tile.n if tile.order >= 1 else 0):
-        out[1][i], out[2][i], out[3][i] = -choice.slope[i - first], 0, 0
-    for i in range(first, tile.n if tile.order == 2 else 0):
-        out[4][i] = choice.curvature[i - first]
-        out[5][i] = out[6][i] = out[7][i] = out[8][i] = out[9][i] = 0
+    for j in range(2, count_terms(3, tile.order)):
+        fill(n, out[j] + first, 0)
+    for i in range(n if tile.order >= 1 else 0):
+        tile.first[0][first + i] = -choice.slope[i]
+    if tile.order == 2:
+        memcpy(tile.second[0] + first, choice.curvature, n * sizeof(real))
 
 
 cdef void selected_terms(
