@@ -37,6 +37,7 @@ lowest:
 	mkdir -p build
 	sed -n '/^dependencies/,/^test =/p' pyproject.toml | grep -o '"[^"]*>=[^"]*"' \
 		| sed 's/"//g; s/\[.*\]//; s/>=/==/' > build/lowest.txt
+	grep -o 'statsmodels>=[0-9.]*' pyproject.toml | sed 's/>=/==/' >> build/lowest.txt
 	PIP_CONSTRAINT=$(abspath build/lowest.txt) $(MAKE) VENV=build/venv-lowest test
 
 $(VENV)/created:

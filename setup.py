@@ -80,6 +80,8 @@ def translate(name: str, source: str) -> Extension:
         "wraparound": False,
         "initializedcheck": False,
         "cdivision": True,
+        # Modules keep only tables that are filled at import, and each call has its own memory.
+        "freethreading_compatible": True,
         "linetrace": traced,
     }
     return cythonize(
