@@ -43,9 +43,8 @@ def suggestion(word: object, known: Iterable[object]) -> str:
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
-    if not any(
-        value is choice or (isinstance(value, str) and value == choice) for choice in choices
-    ):
+    # Only text is compared by value, since 1 == True and an array has no single truth value.
+    if not (value in choices if isinstance(value, str) else any(value is c for c in choices)):
         listed = ", ".join(map(repr, choices))
         raise InputError(
             f"{name} must be one of {listed}, not {value!r}.{suggestion(value, choices)}"

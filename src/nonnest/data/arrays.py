@@ -131,8 +131,10 @@ def as_codes(y: ArrayLike, n_outcomes: int, label: str = "y") -> Integers:
     """Check outcomes coded 0 to n_outcomes - 1."""
     whole = type(y) is np.ndarray and y.dtype.kind in "biu"
     values = _as_vector(label, np.asarray(y) if whole else _as_real(label, y))
-    with np.errstate(invalid="ignore"):
-        codes = values.astype(np.intp)
+    # A float that is no code at all, such as NaN, becomes one that is out of range.
+    codes = (values if whole else np.where(np.abs(values) <= n_outcomes, values, -1)).astype(
+        np.intp
+    )
     # Seen as unsigned, a negative code is a large one.
     if codes.view(np.uintp).max(initial=0) >= n_outcomes or not (whole or (codes == values).all()):
         row = np.flatnonzero(~np.isin(values, range(n_outcomes)))[0]

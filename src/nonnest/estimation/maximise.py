@@ -84,26 +84,26 @@ def maximise(
 def _climb(
     search: Search, objective: Objective | None, start: Floats | None, likelihood: Likelihood
 ) -> Maximum:
-    seconds = dict.fromkeys(["start", "lbfgs", "newton", "further starts"], 0.0)
+    seconds = {"start": 0.0, "lbfgs": 0.0, "newton": 0.0, "further starts": 0.0}
     evaluations = iterations = 0
     for theta in [None] if start is None else [start, None]:
-        marks = [perf_counter()]
+        began = perf_counter()
         first, hessian = search.start() if theta is None else (theta, None)
-        marks.append(perf_counter())
-        near = first
+        near, started = first, perf_counter()
         if objective is not None:
             near, calls, steps = _lbfgs(objective, first, hessian, likelihood)
             evaluations, iterations = evaluations + calls, iterations + steps
-        marks.append(perf_counter())
+        approached = perf_counter()
         search.ascend(near)
         if near is not first and not isfinite(search.value):  # L-BFGS-B saw no Hessian overflow.
             search.ascend(first)
-        marks.append(perf_counter())
+        climbed = perf_counter()
         if theta is None:
             search.widen()
-        marks.append(perf_counter())
-        for phase, begun, ended in zip(seconds, marks, marks[1:], strict=False):
-            seconds[phase] += ended - begun
+        seconds["start"] += started - began
+        seconds["lbfgs"] += approached - started
+        seconds["newton"] += climbed - approached
+        seconds["further starts"] += perf_counter() - climbed
         # Beside an outlier, a climb from elsewhere can stall where the gains are too small to see.
         if STATUSES[search.status] == "converged" and not likelihood.has_heavy_tails:
             break

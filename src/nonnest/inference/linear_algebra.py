@@ -1,7 +1,7 @@
 """Inverses, roots and bases of small matrices, which may be singular or not finite."""
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+from scipy.linalg.lapack import dpotrf, dsyevd, dtrtri
 
 from nonnest._typing import Floats
 
@@ -10,16 +10,19 @@ _RANK_TOLERANCE = 1e-13
 
 def inverse(information: Floats) -> Floats:
     """The inverse of a positive definite matrix, and NaN for any other."""
-    _, solution, failed = dposv(information, np.eye(len(information)))
-    return np.full_like(information, np.nan) if failed else solution
+    root, failed = dpotrf(information)
+    if failed or not root.size:
+        return np.full_like(information, np.nan)
+    axes = dtrtri(root, overwrite_c=True)[0]
+    return axes.dot(axes.T)
 
 
 def square_root(cov: Floats) -> Floats:
     """A matrix R with R R' = `cov`, which may be singular, or NaN throughout."""
     if not np.isfinite(cov).all():
         return np.full_like(cov, np.nan)
-    variances, directions = np.linalg.eigh(cov)
-    return directions * np.sqrt(np.where(variances > 1e-15 * variances[-1:], variances, 0))
+    variances, directions, _ = dsyevd(cov)  # NumPy's eigh spends longer on checks than on this.
+    return directions * np.sqrt(variances * (variances > 1e-15 * variances[-1:]))
 
 
 def whitening(gram: Floats) -> tuple[Floats, Floats]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from math import prod
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,12 @@ class Event(NamedTuple):
     name: str
     yes: int
     no: int
+
+
+@lru_cache(maxsize=64)
+def _membership(sets: tuple[int, ...], n_leaves: int) -> Floats:
+    """A row for each set of leaves, with a one at each leaf that it holds."""
+    return np.array([[leaves >> leaf & 1 for leaf in range(n_leaves)] for leaves in sets], float)
 
 
 def list_events(outcomes: Outcomes, kind: str) -> list[Event]:
@@ -229,9 +236,8 @@ class ChancePredictor(Predictor):
 
     def _values(self, indices: Floats) -> Floats:
         if self.kind != "move":
-            leaves = np.arange(self.n_leaves, dtype=np.uint64)
-            members = np.array([[event.yes] for event in self.events], np.uint64) >> leaves & 1
-            return members.astype(float).dot(self.model.chances(indices)).T
+            sets = tuple([event.yes for event in self.events])
+            return _membership(sets, self.n_leaves).dot(self.model.chances(indices)).T
         # A move's probability is a ratio, which stays accurate in logs where the node is remote.
         results = np.empty((len(self.events), indices.shape[1]))
         for event, result in zip(self.events, results, strict=True):
