@@ -18,7 +18,7 @@ cdef const Kernels* kernels = active_kernels()
 
 cdef enum:
     FEW_ROWS = 80  # A smaller probit or logit saves less in single precision than the check costs.
-    SINGLE_STEPS = 12  # A climb that needs more is seldom on its way to a maximum.
+    SINGLE_STEPS = 9  # A climb that needs more is seldom on its way to a maximum.
 
 cdef double SINGLE_CONDITION = 1e3  # Up to here, a Hessian in single precision keeps three digits.
 cdef double FAR_OUT = 2e-14  # The rounding of an index of 100, too coarse in single precision.

@@ -146,7 +146,10 @@ class Specification:
             if width == 0:
                 index.fill(constant)
                 continue
-            np.dot(matrix, coefficients[first : first + width], out=index)
+            if width == 1:  # BLAS is several times slower for a single column.
+                np.multiply(matrix[:, 0], coefficients[first], out=index)
+            else:
+                np.dot(matrix, coefficients[first : first + width], out=index)
             if constant:
                 index += constant
             first += width

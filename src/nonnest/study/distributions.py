@@ -27,7 +27,7 @@ MAX_POISSON_MEAN = 1e6
 
 @dataclass(frozen=True)
 class Distribution:
-    """A quantile function, and a faster way to draw where there is one."""
+    """A quantile function, which may overwrite its uniforms, and any faster way to draw."""
 
     quantile: Callable[[Floats], np.ndarray]
     direct: Callable[[Generator, int], np.ndarray] | None = None
@@ -52,7 +52,7 @@ def lognormal(mean: float = 0, sd: float = 1) -> Distribution:
 
 def uniform(low: float = 0, high: float = 1) -> Distribution:
     _require(low < high, "low must be below high")
-    return Distribution(lambda u: u * (high - low) + low)
+    return Distribution(lambda u: np.add(np.multiply(u, high - low, out=u), low, out=u))
 
 
 def exponential(mean: float = 1) -> Distribution:

@@ -10,7 +10,7 @@ import numpy as np
 
 BLOCK_ROWS = 2**15  # Drawn from one stream. Another size would give every seed other data.
 # Enough rows to make Python's share of the work small, and few enough to stay in the cache.
-BATCH_ROWS = 4 * BLOCK_ROWS
+BATCH_ROWS = 3 * BLOCK_ROWS
 
 
 def block_size(n: int) -> int:
