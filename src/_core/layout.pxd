@@ -94,7 +94,7 @@ cdef struct Data:
     const double* centre  # What is added to theta to give the whitened coefficients, or NULL.
     const double* responses  # Response r starts at responses[r * response_stride].
     Py_ssize_t response_stride
-    Wide* wide  # NULL for fewer than WIDE columns.
+    Wide* wide  # NULL unless there are many columns.
 
 cdef struct Sweep:
     # One pass over the tiles first, first + stride, ... before `stop`. Pointers may be NULL.

@@ -20,6 +20,7 @@ cdef const Kernels* kernels = active_kernels()
 cdef enum:
     SPARSE = 16  # A column is sparse if at most one value in this many is not zero.
     LEAST_SPARSE = 64  # Fewer such columns are left dense.
+    WORTH_A_CALL = 16  # BLAS is called for each pair of equations, and a large game's are narrow.
 
 
 cdef struct Work:
@@ -71,10 +72,12 @@ cdef int describe(Data* data, bint lists) except -1 nogil:
     None is unless `lists`.
     """
     release(data)
-    if data.n_params < WIDE:
-        return 0
     cdef Py_ssize_t size = data.n_params, total
-    cdef int j, k, count = 0
+    cdef int j, k, count = 0, widest = 0
+    for k in range(data.form.n_indices):
+        widest = max(widest, data.starts[k + 1] - data.starts[k])
+    if size < WIDE or widest < WORTH_A_CALL:
+        return 0
     cdef size_t words = 3 * size + data.n_rows + data.form.n_indices + 3
     cdef Wide* wide = <Wide*> require(calloc(1, sizeof(Wide) + 8 * words))
     data.wide = wide
