@@ -56,7 +56,10 @@ def test_overlapping_runs_restore_blas(blas_threads):
     assert blas_threads() == before
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="tests glibc's malloc")
+@pytest.mark.skipif(
+    platform.libc_ver()[0] != "glibc" or "asan" in os.environ.get("LD_PRELOAD", ""),
+    reason="tests glibc's malloc, which AddressSanitizer replaces",
+)
 def test_fixed_malloc_thresholds_stay_and_pages_are_still_reused():
     code = """
 import resource, numpy as np
