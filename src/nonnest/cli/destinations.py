@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, cast
 
@@ -47,6 +48,8 @@ def check_paths(
 
 def _try_writing(path: Path) -> None:
     """Do what writing will, but leave nothing behind. Opening a pipe would disturb its reader."""
+    with suppress(FileNotFoundError):
+        path.stat()  # From Python 3.14, exists() hides other errors, such as a name too long.
     if path.is_file():
         path.open("ab").close()
     if path.is_file() or not path.exists():
