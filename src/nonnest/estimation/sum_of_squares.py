@@ -10,6 +10,8 @@ from nonnest._typing import Floats
 from nonnest.estimation.specification import Derivatives
 from nonnest.estimation.squares import Solution
 
+LEAST_VARIANCE = 1e-300  # Keeps the likelihood of a perfect fit finite.
+
 
 class Regression(Protocol):
     """y is a mean plus normal errors, whose sizes are `sigma` or in proportion to it."""
@@ -43,7 +45,7 @@ class SumOfSquares:
         self.chi2 = float(self._weigh(self._errors) @ self._errors)
         self.df_resid = model.nobs - len(solution.params)
         self.scale = 1.0 if model.errors_known else self.chi2 / self.df_resid
-        self._variance = 1.0 if model.errors_known else max(self.chi2 / model.nobs, 1e-300)
+        self._variance = 1.0 if model.errors_known else max(self.chi2 / model.nobs, LEAST_VARIANCE)
         self._axes = solution.basis * (self.scale**0.5 / solution.reach)
 
     @property

@@ -18,7 +18,7 @@ from nonnest.estimation.lines import orthonormalised
 from nonnest.estimation.maximise import Maximum
 from nonnest.estimation.samples import SampleFits
 from nonnest.estimation.specification import STATUSES, Penalty
-from nonnest.estimation.sum_of_squares import SumOfSquares, normal_logs
+from nonnest.estimation.sum_of_squares import LEAST_VARIANCE, SumOfSquares, normal_logs
 from nonnest.families.structure import FittedMean, Structure, Term
 from nonnest.inference.estimable import IndexDerivatives
 from nonnest.inference.fit import Fit
@@ -97,7 +97,7 @@ class LeastSquares(Model):
         if self.errors_known:
             return 1.0
         squared = ((self.y - self.mean(params)) / self.sigma) ** 2
-        return max(float(np.average(squared, weights=self.weights)), 1e-300) ** 0.5
+        return max(float(np.average(squared, weights=self.weights)), LEAST_VARIANCE) ** 0.5
 
     def loglikeobs(self, params: ArrayLike) -> Floats:
         """Each row's log-likelihood. An unknown error variance takes its best value."""
@@ -206,7 +206,7 @@ class LeastSquares(Model):
         means, slopes, sigma = self._linearised(row_data, y, params, rows)
         errors, variance = (y - means) / sigma, np.ones((len(y), 1))
         if not self.errors_known:
-            variance = np.maximum(np.average(errors**2, 1, weights, keepdims=True), 1e-300)
+            variance = np.maximum(np.average(errors**2, 1, weights, keepdims=True), LEAST_VARIANCE)
         axes = orthonormalised(slopes / np.broadcast_to(sigma, y.shape)[:, None], weights)
         scores = axes * (errors / np.sqrt(variance))[:, None]
         hessians = np.tile(-np.eye(params.shape[1]), (len(y), 1, 1))
@@ -256,8 +256,7 @@ class LeastSquares(Model):
         weights: Floats | None = None,
     ) -> Iterable[LeastSquares]:
         """The model on each sample's rows. A curve's x may be a frame."""
-        rows = np.arange(y.size).reshape(y.shape) if rows is None else rows
-        for number, picked in enumerate(rows):
+        for number, picked in enumerate(sample_rows(rows, y)):
             model = self.on_rows([getattr(x, "iloc", x)[picked] for x in row_data], y[number])
             model.weights = None if weights is None else weights[number]
             yield model
@@ -330,6 +329,11 @@ class LeastSquares(Model):
             scores -= np.outer(precision * resid**2 - 1, score / self.nobs)
             hessian += np.outer(score, 2 * score / self.nobs)
         return scores, score, hessian
+
+
+def sample_rows(rows: Integers | None, y: Floats) -> Integers:
+    """Each sample's rows, which by default follow those of the sample before."""
+    return np.arange(y.size).reshape(y.shape) if rows is None else rows
 
 
 def normal_errors(uniforms: Floats, sd: float) -> Floats:

@@ -17,7 +17,7 @@ from nonnest.estimation.samples import SampleFits
 from nonnest.families.structure import Structure, Term
 from nonnest.inference.fit import Fit
 from nonnest.models.base import Option
-from nonnest.models.least_squares import LeastSquares, normal_errors
+from nonnest.models.least_squares import LeastSquares, normal_errors, sample_rows
 
 
 class Linear(LeastSquares):
@@ -103,7 +103,7 @@ class Linear(LeastSquares):
         columns, sigma = self._gathered(row_data, rows, y.shape)
         fits, is_doubtful = fit_lines(columns, y, sigma, weights, self.errors_known, order)
         if len(doubtful := np.flatnonzero(is_doubtful)):
-            picked = (np.arange(y.size).reshape(y.shape) if rows is None else rows)[doubtful]
+            picked = sample_rows(rows, y)[doubtful]
             own = None if weights is None else weights[doubtful]
             again = super()._fit_batch(row_data, y[doubtful], start, picked, own, order)
             for whole, part in zip(_arrays(fits), _arrays(again), strict=True):
