@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.testing import assert_allclose
 
 import nonnest
 from nonnest.families.transforms import IDENTITY
@@ -17,6 +18,16 @@ def differences(function, params, step=1e-5):
     near = np.array([function(params + s) - function(params - s) for s in shifts])
     far = np.array([function(params + 2 * s) - function(params - 2 * s) for s in shifts])
     return (8 * near - far) / (12 * step)
+
+
+def assert_derivatives_match(model, params):
+    for exact, function in [
+        (model.score(params), model.loglike),
+        (model.hessian(params), model.score),
+        (model.score_obs(params).T, model.loglikeobs),
+    ]:
+        numerical = differences(function, params)
+        assert_allclose(exact, numerical, rtol=2e-5, atol=2e-6 * np.abs(numerical).max())
 
 
 def build(kind, y, matrices, **options):

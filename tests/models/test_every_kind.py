@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nonnest
-from designs import EXAMPLES, REGRESSORS, differences
+from designs import EXAMPLES, REGRESSORS, assert_derivatives_match, differences
 from nonnest.cli.flags import as_model_flag
 from nonnest.cli.main import main
 from nonnest.inference.prediction import predictor_for
@@ -40,13 +40,7 @@ def test_derivatives_match_differences(name, reach):
     fit, data, left = fitted(name)
     model, params = EXAMPLES[name].outline(left).bind(data[:150]), fit.params.copy()
     params[~model.intercepts] *= reach
-    for exact, function in [
-        (model.score(params), model.loglike),
-        (model.hessian(params), model.score),
-        (model.score_obs(params).T, model.loglikeobs),
-    ]:
-        numerical = differences(function, params)
-        assert_allclose(exact, numerical, rtol=2e-5, atol=2e-6 * np.abs(numerical).max())
+    assert_derivatives_match(model, params)
 
 
 @pytest.mark.parametrize(("origin", "unit"), [(2000, 10), (1.7e9, 1e5), (0, 1e-9)])

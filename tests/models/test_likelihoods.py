@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import baseline
 import designs
 import nonnest
-from designs import differences
+from designs import assert_derivatives_match, differences
 from nonnest import InputError
 
 every_kind = pytest.mark.parametrize("kind", designs.KINDS)
@@ -24,13 +24,7 @@ def test_derivatives_match_differences_far_into_the_tails(kind, reach, seed):
     params *= -reach
     if kind == "selection":
         params[-1] = [-0.995, -0.4, 0.7, 0.995][seed]
-    for exact, function in [
-        (model.score(params), model.loglike),
-        (model.hessian(params), model.score),
-        (model.score_obs(params).T, model.loglikeobs),
-    ]:
-        numerical = differences(function, params)
-        assert_allclose(exact, numerical, rtol=2e-5, atol=2e-6 * np.abs(numerical).max())
+    assert_derivatives_match(model, params)
 
 
 @pytest.mark.parametrize("sigma", [None, 0.7])
