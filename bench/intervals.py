@@ -187,7 +187,10 @@ DESIGNS = {
     ),
     "Probit, n = 50": (partial(independent, n=50), ALL),
     "Linear, three null terms, n = 12": (partial(independent, n=12, kind=Linear, n_null=3), ALL),
-    "Linear, unequal variances, n = 50": (partial(unequal_variances, n=50), ("bootstrap",)),
+    "Linear, unequal variances, n = 50": (
+        partial(unequal_variances, n=50),
+        ("interval", "bootstrap"),
+    ),
     "Selection, no exclusion, rho = 0": (partial(selection, rho=0), ("interval", "bootstrap")),
     "Selection, no exclusion, rho = 0.6": (partial(selection, rho=0.6), ("interval",)),
     "Selection, no exclusion, n = 5,000": (partial(selection, rho=0.5, n=5000), ("interval",)),
