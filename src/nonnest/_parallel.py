@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -19,6 +20,7 @@ TaskT = TypeVar("TaskT")
 ResultT = TypeVar("ResultT")
 
 _BLAS_LOCK = threading.Lock()
+_GRACE_SECONDS = 5
 
 
 class Terminated(SystemExit):
@@ -36,8 +38,7 @@ def exit_on_sigterm() -> Iterator[None]:
         signal.signal(number, lambda *_: None)  # A second one must not cut the saving short.
         raise Terminated(128 + number)
 
-    is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+    if not _can_take_sigterm():
         yield
         return
     try:
@@ -45,6 +46,20 @@ def exit_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _delay_sigterm() -> None:
+    """Give the parent time to stop this worker. If it does not, the alarm will.
+
+    A worker that dies while sending a result leaves joblib waiting for the rest for ever.
+    """
+    if hasattr(signal, "alarm") and _can_take_sigterm():
+        signal.signal(signal.SIGTERM, lambda *_: signal.alarm(_GRACE_SECONDS))
+
+
+def _can_take_sigterm() -> bool:
+    is_main = threading.current_thread() is threading.main_thread()
+    return is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
 def count_workers(n_jobs: int | None) -> int:
@@ -82,7 +97,7 @@ def run_tasks(
     hidden = None if progress is None else not progress
     _blas_libraries.cache_clear()  # another may have been loaded since the last run
     with _one_blas_thread(), tqdm(total=total, desc=label, disable=hidden, leave=False) as bar:
-        results = pool(delayed(_run_task)(work, task) for task in tasks)
+        results = pool(delayed(_run_task)(work, task, os.getpid()) for task in tasks)
         try:
             for result in results:
                 bar.update(size(result))
@@ -93,7 +108,9 @@ def run_tasks(
                 results.throw(InterruptedError())
 
 
-def _run_task(work: Callable[[TaskT], ResultT], task: TaskT) -> ResultT:
+def _run_task(work: Callable[[TaskT], ResultT], task: TaskT, parent: int) -> ResultT:
+    if os.getpid() != parent:
+        _delay_sigterm()
     # Threaded BLAS would add in another order, and make the last bits depend on the worker.
     with _one_blas_thread():
         return work(task)
